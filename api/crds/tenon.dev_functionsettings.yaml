@@ -199,6 +199,61 @@ spec:
                   type: object
                 maxItems: 100
                 type: array
+              stages:
+                description: Stages add to the function's FunctionAliases.
+                items:
+                  description: Stage is what a FunctionAlias has no field for.
+                  properties:
+                    alias:
+                      description: Alias is the name of the FunctionAlias.
+                      maxLength: 253
+                      type: string
+                    public:
+                      description: Public has the stage's own host serve callers with
+                        no credential.
+                      type: boolean
+                    variables:
+                      description: Variables win over those of the stage's version.
+                      items:
+                        description: Variable is an environment variable, with a value
+                          or that of a Secret's key.
+                        properties:
+                          name:
+                            maxLength: 256
+                            type: string
+                          secretKeyRef:
+                            description: SecretKey names one value of a Secret in
+                              the same namespace.
+                            properties:
+                              key:
+                                maxLength: 253
+                                type: string
+                              name:
+                                maxLength: 253
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          value:
+                            maxLength: 32768
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      maxItems: 200
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                  required:
+                  - alias
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-list-map-keys:
+                - alias
+                x-kubernetes-list-type: map
               variables:
                 description: Variables win over the environment's.
                 items:

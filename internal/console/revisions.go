@@ -30,7 +30,7 @@ func revisionOf(r tenonv1.Revision) api.Revision {
 	return api.Revision{
 		Revision: r.Number, Current: len(r.Blobs()) == 0, CreatedAt: r.CreatedAt.UTC(), Entrypoint: r.Entrypoint,
 		SourceType: sourceType(r.Filename), ArchiveFilename: r.Filename,
-		BuildFailed: r.BuildFailed, RollbackOf: r.RollbackOf,
+		BuildFailed: r.BuildFailed,
 	}
 }
 

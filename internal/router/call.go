@@ -14,6 +14,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/record/telemetry"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
@@ -50,6 +51,8 @@ type call struct {
 	// shadowedCookies names the cookies that were withheld from the function because the request had each twice.
 	shadowedCookies     []string
 	namespace, function string
+	// target is the version of the function that runs the call. It is nil until the call has been admitted.
+	target *versions.Target
 	// route is nil for a call by name.
 	route *route.Route
 

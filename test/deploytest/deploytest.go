@@ -124,7 +124,7 @@ func (*Archives) Usage(context.Context, blobs.UsageQuery) (blobs.Usage, error) {
 }
 
 // Release does nothing.
-func (*Archives) Release(context.Context, []tenonv1.Blob) error { return nil }
+func (*Archives) Release(context.Context, []fissionv1.Blob) error { return nil }
 
 // Observers confirm every change at once or, if Silent is set, none.
 type Observers struct{ Silent bool }

@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -37,12 +37,12 @@ func TestClusterReleaseFreesWhatNothingNames(t *testing.T) {
 	ns := r.namespace(t, unique("plain"))
 	id, sum, err := archives.Put(t.Context(), strings.NewReader("code"))
 	testenv.Must(t, err)
-	deleted := tenonv1.Blob{URL: blobs.URL(id), SHA256: sum}
+	deleted := fissionv1.Blob{URL: blobs.URL(id), SHA256: sum}
 	adopted := r.storageUpload(t, 0)
 	pkg := ns.storagePackage("deleted", deleted)
 	ns.delete(pkg)
 	ns.storagePackage("adopted", adopted)
-	testenv.Must(t, archives.Release(t.Context(), []tenonv1.Blob{deleted, adopted}))
+	testenv.Must(t, archives.Release(t.Context(), []fissionv1.Blob{deleted, adopted}))
 	testenv.Must(t, r.storageHas(t, deleted, 404))
 	testenv.Must(t, r.storageHas(t, adopted, 200))
 	omits(t, r.output.String(), "cannot prune archives")

@@ -101,7 +101,7 @@ func (o *oldStorage) put(content string) (id string) {
 
 // oldArchive returns the Archive that Fission would write for content, in the storage service at base.
 func oldArchive(base, content string) fissionv1.Archive {
-	return storageArchive(tenonv1.Blob{
+	return storageArchive(fissionv1.Blob{
 		URL: base + blobs.Path + "?id=" + url.PathEscape(oldID(content)), SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(content))),
 	})
 }

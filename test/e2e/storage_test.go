@@ -58,24 +58,24 @@ func storageZip(to io.Writer, padding int64) error {
 	return errors.Join(err, zipper.Close())
 }
 
-func (s *server) storageUpload(t *testing.T, padding int64) tenonv1.Blob {
+func (s *server) storageUpload(t *testing.T, padding int64) fissionv1.Blob {
 	t.Helper()
 	var stored struct{ ID string }
 	got, sum := s.storageSend(t, padding)
 	got.want(t, 200).decode(t, &stored)
-	return tenonv1.Blob{URL: blobs.URL(stored.ID), SHA256: sum}
+	return fissionv1.Blob{URL: blobs.URL(stored.ID), SHA256: sum}
 }
 
-func (s *server) storageHas(t *testing.T, blob tenonv1.Blob, status int) error {
+func (s *server) storageHas(t *testing.T, blob fissionv1.Blob, status int) error {
 	id, _ := blobs.ID(blob.URL)
 	return fetch(t.Context(), "HEAD", s.storageURL()+"?id="+id, nil).is(status)
 }
 
-func storageArchive(blob tenonv1.Blob) fissionv1.Archive {
+func storageArchive(blob fissionv1.Blob) fissionv1.Archive {
 	return fissionv1.Archive{Type: "url", URL: blob.URL, Checksum: fissionv1.Checksum{Type: "sha256", Sum: blob.SHA256}}
 }
 
-func (ns *testNamespace) storagePackage(name string, source tenonv1.Blob) *fissionv1.Package {
+func (ns *testNamespace) storagePackage(name string, source fissionv1.Blob) *fissionv1.Package {
 	pkg := &fissionv1.Package{ObjectMeta: ns.meta(name)}
 	pkg.Spec.Environment.Name = node
 	pkg.Spec.Source = storageArchive(source)
@@ -83,7 +83,7 @@ func (ns *testNamespace) storagePackage(name string, source tenonv1.Blob) *fissi
 	return pkg
 }
 
-func (ns *testNamespace) storageRun(name string, deployment tenonv1.Blob, padding int) {
+func (ns *testNamespace) storageRun(name string, deployment fissionv1.Blob, padding int) {
 	ns.t.Helper()
 	objects := ns.objects(function{name: name})
 	objects[1].(*fissionv1.Package).Spec.Deployment = storageArchive(deployment)

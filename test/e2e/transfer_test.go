@@ -246,8 +246,8 @@ func TestAnExportHasOnlyTheTenantsOwnArchives(t *testing.T) {
 	own := s.storageUpload(t, 1)
 	others := s.storageUpload(t, 2)
 	ns.storagePackage("own", own)
-	ns.storagePackage("guessed", tenonv1.Blob{URL: others.URL, SHA256: own.SHA256})
-	ns.storagePackage("gone", tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))})
+	ns.storagePackage("guessed", fissionv1.Blob{URL: others.URL, SHA256: own.SHA256})
+	ns.storagePackage("gone", fissionv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))})
 	path := filepath.Join(tempDir(t), "backup.zip")
 	contains(t, s.runTenon(t, 0, "export", path, ns.name), "Package/guessed names an archive without its checksum",
 		"Package/gone names an archive that", "1 archive.")

@@ -92,3 +92,15 @@ func (c *CanaryConfig) UnmarshalJSON(data []byte) error {
 	type plain CanaryConfig
 	return Decode(data, (*plain)(c), &c.ObjectMeta, &c.Decoding)
 }
+
+// UnmarshalJSON implements [Decoding].
+func (v *FunctionVersion) UnmarshalJSON(data []byte) error {
+	type plain FunctionVersion
+	return Decode(data, (*plain)(v), &v.ObjectMeta, &v.Decoding)
+}
+
+// UnmarshalJSON implements [Decoding].
+func (a *FunctionAlias) UnmarshalJSON(data []byte) error {
+	type plain FunctionAlias
+	return Decode(data, (*plain)(a), &a.ObjectMeta, &a.Decoding)
+}

@@ -1,4 +1,4 @@
-// Package v1 holds the eight fission.io/v1 kinds, field for field as Fission
+// Package v1 holds the ten fission.io/v1 kinds, field for field as Fission
 // spells them.
 //
 // The schemas set no defaults, because `fission spec apply` would see each one
@@ -22,6 +22,8 @@ var GroupVersion = schema.GroupVersion{Group: "fission.io", Version: "v1"}
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
 		&Function{}, &FunctionList{},
+		&FunctionVersion{}, &FunctionVersionList{},
+		&FunctionAlias{}, &FunctionAliasList{},
 		&Environment{}, &EnvironmentList{},
 		&Package{}, &PackageList{},
 		&HTTPTrigger{}, &HTTPTriggerList{},

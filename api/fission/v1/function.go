@@ -78,6 +78,8 @@ type FunctionSpec struct {
 	// +kubebuilder:pruning:PreserveUnknownFields
 	// +nullable
 	PodSpec *runtime.RawExtension `json:"podspec,omitempty"`
+	// Versioning has Tenon keep FunctionVersions of the function.
+	Versioning *Versioning `json:"versioning,omitempty"`
 }
 
 // FunctionPackage names a function's code.

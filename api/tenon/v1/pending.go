@@ -16,7 +16,7 @@ type PendingSettings struct {
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=200
-	Variables []Variable `json:"variables,omitempty"`
+	Variables []fissionv1.Variable `json:"variables,omitempty"`
 	// Public, PublicAsync, Route and Methods are applied, where set, once no call can reach the earlier code.
 	Public      bool     `json:"public,omitempty"`
 	PublicAsync bool     `json:"publicAsync,omitempty"`

@@ -46,37 +46,22 @@ type FunctionSettingsSpec struct {
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=200
-	Variables []Variable `json:"variables,omitempty"`
+	Variables []fissionv1.Variable `json:"variables,omitempty"`
 	// Memory is an instance's limit, such as 512Mi.
 	// +kubebuilder:validation:Pattern=`^([1-9][0-9]{0,5}(Mi|Gi|M|G))?$`
 	Memory string `json:"memory,omitempty"`
 	// ExpiresAt is when the function is deleted, with its triggers, packages and archives.
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
+	// Stages add to the function's FunctionAliases.
+	// +listType=map
+	// +listMapKey=alias
+	// +kubebuilder:validation:MaxItems=20
+	Stages []Stage `json:"stages,omitempty"`
 	// Revisions are the console's record of the function's code, the oldest first.
 	// +kubebuilder:validation:MaxItems=100
 	Revisions []Revision `json:"revisions,omitempty"`
 	// Pending holds the settings that came with new code, until that code serves.
 	Pending *PendingSettings `json:"pending,omitempty"`
-}
-
-// Variable is an environment variable, with a value or that of a Secret's key.
-type Variable struct {
-	// +required
-	// +kubebuilder:validation:MaxLength=256
-	Name string `json:"name"`
-	// +kubebuilder:validation:MaxLength=32768
-	Value        string     `json:"value,omitempty"`
-	SecretKeyRef *SecretKey `json:"secretKeyRef,omitempty"`
-}
-
-// SecretKey names one value of a Secret in the same namespace.
-type SecretKey struct {
-	// +required
-	// +kubebuilder:validation:MaxLength=253
-	Name string `json:"name"`
-	// +required
-	// +kubebuilder:validation:MaxLength=253
-	Key string `json:"key"`
 }
 
 // Revision is one version of a function's code.
@@ -91,9 +76,9 @@ type Revision struct {
 	// RollbackOf is the number of the revision that it repeats.
 	RollbackOf int `json:"rollbackOf,omitempty"`
 	// The rest is filled in when the Package goes. Source is set only for code that is built.
-	Source      *Blob `json:"source,omitempty"`
-	Deployment  *Blob `json:"deployment,omitempty"`
-	BuildFailed bool  `json:"buildFailed,omitempty"`
+	Source      *fissionv1.Blob `json:"source,omitempty"`
+	Deployment  *fissionv1.Blob `json:"deployment,omitempty"`
+	BuildFailed bool            `json:"buildFailed,omitempty"`
 	// Access is what the revision had when it was replaced. A rollback gives it no more.
 	Access *Access `json:"access,omitempty"`
 }
@@ -107,17 +92,10 @@ type Access struct {
 	Secrets     []string `json:"secrets,omitempty"`
 }
 
-// Blob names an archive as a Package does.
-type Blob struct {
-	// +kubebuilder:validation:MaxLength=8192
-	URL    string `json:"url,omitempty"`
-	SHA256 string `json:"sha256,omitempty"`
-}
-
 // Blobs returns the archives that the revision keeps.
-func (r *Revision) Blobs() []Blob {
-	var blobs []Blob
-	for _, blob := range []*Blob{r.Source, r.Deployment} {
+func (r *Revision) Blobs() []fissionv1.Blob {
+	var blobs []fissionv1.Blob
+	for _, blob := range []*fissionv1.Blob{r.Source, r.Deployment} {
 		if blob != nil {
 			blobs = append(blobs, *blob)
 		}

@@ -20,6 +20,10 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["canaryconfigs", "environments", "functions", "httptriggers", "kuberneteswatchtriggers", "messagequeuetriggers", "packages", "timetriggers"]
     verbs: ["list", "watch"]
+  # Runs the versions that calls ask for.
+  - apiGroups: ["fission.io"]
+    resources: ["functionaliases", "functionversions"]
+    verbs: ["list", "watch"]
   # Gives each function its variables and memory, and knows when it expires.
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
@@ -377,7 +381,7 @@ rules:
     verbs: ["list", "watch"]
   # Builds the route tables.
   - apiGroups: ["fission.io"]
-    resources: ["functions", "httptriggers"]
+    resources: ["functionaliases", "functions", "functionversions", "httptriggers"]
     verbs: ["list", "watch"]
   # Knows which functions are private.
   - apiGroups: ["tenon.dev"]

@@ -16,6 +16,10 @@ import (
 type Error struct {
 	Status  int    `json:"-"`
 	Message string `json:"error" doc:"What is wrong, and how to fix it"`
+	// File, Line and Log are set, where they are known, for code that does not build or load.
+	File string `json:"file,omitempty" doc:"The file of the code that is at fault"`
+	Line int    `json:"line,omitempty"`
+	Log  string `json:"log,omitempty" doc:"What the build or the load has printed"`
 	// RetryAfter is 0 where trying again would not help.
 	RetryAfter time.Duration `json:"-"`
 	// Cause is for the operator's log.

@@ -21,6 +21,8 @@ type Routing struct {
 	Namespaces   *Store[*corev1.Namespace]
 	Functions    *Store[*fissionv1.Function]
 	Settings     *Store[*tenonv1.FunctionSettings]
+	Versions     *Store[*fissionv1.FunctionVersion]
+	Aliases      *Store[*fissionv1.FunctionAlias]
 	HTTPTriggers *Store[*fissionv1.HTTPTrigger]
 }
 
@@ -47,6 +49,8 @@ func NewForRouter(config *rest.Config) (*Routing, error) {
 		Namespaces:   Watch(conn, &corev1.Namespace{}, "", all),
 		Functions:    Watch(conn, &fissionv1.Function{}, "", all),
 		Settings:     Watch(conn, &tenonv1.FunctionSettings{}, "", all),
+		Versions:     Watch(conn, &fissionv1.FunctionVersion{}, "", all),
+		Aliases:      Watch(conn, &fissionv1.FunctionAlias{}, "", all),
 		HTTPTriggers: Watch(conn, &fissionv1.HTTPTrigger{}, "", all),
 	}, nil
 }

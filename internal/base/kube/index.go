@@ -52,3 +52,17 @@ func (r *Routing) HTTPTriggersByFunction() Index[*fissionv1.HTTPTrigger] {
 		return slices.Collect(maps.Keys(trigger.Spec.FunctionReference.Weights()))
 	})
 }
+
+// VersionsByFunction indexes the FunctionVersions by the name of their function.
+func (r *Routing) VersionsByFunction() Index[*fissionv1.FunctionVersion] {
+	return NewIndex(r.Versions, "function", func(v *fissionv1.FunctionVersion) []string {
+		return []string{v.Spec.FunctionName}
+	})
+}
+
+// AliasesByFunction indexes the FunctionAliases by the name of their function.
+func (r *Routing) AliasesByFunction() Index[*fissionv1.FunctionAlias] {
+	return NewIndex(r.Aliases, "function", func(alias *fissionv1.FunctionAlias) []string {
+		return []string{alias.Spec.FunctionName}
+	})
+}

@@ -23,6 +23,9 @@ const RefusedHeader = "X-Tenon-Refused"
 // ReachedHeader is added to a refusal if the request had already been sent to the function.
 const ReachedHeader = "X-Tenon-Reached"
 
+// RequestIDHeader identifies a call to its caller, to its function, and in the logs.
+const RequestIDHeader = "X-Fission-Request-ID"
+
 // maxRefusal is how much of a refusal is read, however little the caller wants of an answer.
 const maxRefusal = 256 << 10
 
@@ -35,6 +38,9 @@ type Target struct {
 	Tenant string
 	// Function is blank to find it by the request's path, among the tenant's routes.
 	Function string `json:",omitempty"`
+	// Alias or Version names a FunctionAlias or FunctionVersion of Function, which is called in place of production.
+	Alias   string `json:",omitempty"`
+	Version string `json:",omitempty"`
 	// Timer names the TimeTrigger that calls.
 	Timer string `json:",omitempty"`
 	// Headers are added as Tenon's own, so they may start with X-Fission-.

@@ -26,6 +26,10 @@ type Error struct {
 	// Own is set if the function is at fault: its runtime exited or ran out of memory. It is not set if the
 	// function's pod, node or agent was lost.
 	Own bool `json:",omitempty"`
+	// File and Line say where in the function's code a load has failed, if that is known. File is relative to the
+	// code's root.
+	File string `json:",omitempty"`
+	Line int    `json:",omitempty"`
 }
 
 func (e *Error) Error() string {

@@ -111,12 +111,12 @@ func holdsCode(pkg *object, field string) bool {
 
 // blobsOf returns the archives that an object names by URL. It reads the object untyped, so that an object which does
 // not decode into its Go type still has its code exported.
-func blobsOf(obj *object) (blobs []tenonv1.Blob) {
+func blobsOf(obj *object) (blobs []fissionv1.Blob) {
 	for _, field := range []string{"source", "deployment"} {
 		switch obj.GetKind() {
 		case kindPackage:
 			if stringAt(obj.Object, "spec", field, "literal") == "" {
-				blobs = append(blobs, tenonv1.Blob{
+				blobs = append(blobs, fissionv1.Blob{
 					URL:    stringAt(obj.Object, "spec", field, "url"),
 					SHA256: stringAt(obj.Object, "spec", field, "checksum", "sum"),
 				})
@@ -125,10 +125,10 @@ func blobsOf(obj *object) (blobs []tenonv1.Blob) {
 			revisions, _, _ := unstructured.NestedSlice(obj.Object, "spec", "revisions")
 			for _, item := range revisions {
 				revision, _ := item.(map[string]any)
-				blob := tenonv1.Blob{URL: stringAt(revision, field, "url"), SHA256: stringAt(revision, field, "sha256")}
+				blob := fissionv1.Blob{URL: stringAt(revision, field, "url"), SHA256: stringAt(revision, field, "sha256")}
 				blobs = append(blobs, blob)
 			}
 		}
 	}
-	return slices.DeleteFunc(blobs, func(blob tenonv1.Blob) bool { return blob.URL == "" })
+	return slices.DeleteFunc(blobs, func(blob fissionv1.Blob) bool { return blob.URL == "" })
 }

@@ -71,9 +71,6 @@ func revisionRow(r api.Revision) []string {
 	if r.BuildFailed {
 		notes = append(notes, "did not build")
 	}
-	if r.RollbackOf != 0 {
-		notes = append(notes, fmt.Sprint("the code of ", r.RollbackOf))
-	}
 	origin := cmp.Or(r.ArchiveFilename, r.SourceType)
 	return []string{strconv.Itoa(r.Revision), relative(&r.CreatedAt), origin, strings.Join(notes, ", ")}
 }

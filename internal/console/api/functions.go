@@ -28,6 +28,8 @@ type Settings struct {
 	Env        map[string]*string `json:"env,omitempty" doc:"Variables to set. null removes one, and the others stay"`
 	Secrets    []string           `json:"secrets,omitempty" doc:"All the secrets that it gets, as variables of their names"`
 
+	SecretEnv map[string]*string `json:"secret_env,omitempty" doc:"Variables to take from secrets of other names. null removes one, and the others stay"`
+
 	PublicAsync *bool `json:"public_async,omitempty" doc:"Whether callers with no credential may have calls stored, with Prefer: respond-async. False by default"`
 }
 
@@ -40,14 +42,18 @@ type NewFunction struct {
 
 // NewCode is a function's source, with the settings that come with it.
 type NewCode struct {
-	Code string `json:"code" doc:"At most 1 MiB"`
+	Code    string `json:"code" doc:"At most 1 MiB"`
+	NoCheck bool   `json:"no_check,omitempty" doc:"Switch to the code without loading it first"`
 	Settings
 }
 
 // Replacement is the body of PUT /functions/{name}/code.
 type Replacement struct {
 	NewCode
-	Replaces int `json:"replaces,omitempty" doc:"A revision. If the current one is another, nothing is changed, and the answer is 409"`
+	Replaces int    `json:"replaces,omitempty" doc:"A revision. If the current one is another, nothing is changed, and the answer is 409"`
+	UID      string `json:"uid,omitempty" doc:"The function's uid. If it has been deleted and made again, the answer is 409"`
+	Stage    string `json:"stage,omitempty" doc:"The stage that gets the new revision, and is made if need be. production by default"`
+	Preview  bool   `json:"preview,omitempty" doc:"Make the revision, and give it to no stage"`
 }
 
 // NewTimeout is the body of PUT /functions/{name}/timeout. It changes either field, or both.
@@ -59,11 +65,13 @@ type NewTimeout struct {
 // Summary is a function without its code.
 type Summary struct {
 	Name            string            `json:"name"`
+	UID             string            `json:"uid" doc:"Another function of the same name has another"`
 	Namespace       string            `json:"namespace"`
 	Language        string            `json:"language" doc:"Blank for an image that Tenon does not know"`
 	Environment     string            `json:"environment"`
 	Package         string            `json:"package"`
-	Revision        int               `json:"revision"`
+	Revision        int               `json:"revision" doc:"The one in production"`
+	CodeDigest      string            `json:"code_digest" doc:"Identifies the code's files. Blank if it is not known"`
 	Entrypoint      string            `json:"entrypoint"`
 	Timeout         int               `json:"timeout"`
 	SourceType      string            `json:"source_type" enum:"code,archive"`
@@ -77,7 +85,10 @@ type Summary struct {
 	Memory          string            `json:"memory" doc:"Blank for the default"`
 	Env             map[string]string `json:"env"`
 	Secrets         []string          `json:"secrets"`
-	State           string            `json:"state" enum:"ready,building,build-failed,failed" doc:"After build-failed, the code of the last good build runs, if there is one"`
+	SecretEnv       map[string]string `json:"secret_env" doc:"The variables that come from secrets of other names"`
+	Stages          []FunctionStage   `json:"stages" doc:"All but production"`
+	Rollout         *Rollout          `json:"rollout" doc:"The one that is under way, or else the last. Null if there is none"`
+	State           string            `json:"state" enum:"ready,building,build-failed,failed" doc:"Of the code in production"`
 	Message         string            `json:"message" doc:"Why it has failed"`
 	CreatedAt       time.Time         `json:"created_at"`
 	UpdatedAt       time.Time         `json:"updated_at"`
@@ -109,6 +120,13 @@ type Build struct {
 	Log    string `json:"log"`
 }
 
+// Building is the answer, with the status 202, to a deploy whose build outlasts the wait that its Prefer header asks
+// for. Nothing has been published. The same request, sent again, goes on from that build.
+type Building struct {
+	Package string `json:"package" doc:"GET /functions/{name}/builds/{package} follows the build"`
+	Build   Build  `json:"build"`
+}
+
 // Created is the answer to POST /functions.
 type Created struct {
 	Summary
@@ -118,7 +136,9 @@ type Created struct {
 
 // Updated is the answer to a change of a function.
 type Updated struct {
-	Updated bool `json:"updated"`
+	Updated   bool      `json:"updated"`
+	Unchanged bool      `json:"unchanged" doc:"Set if all was as asked already, so that nothing was written"`
+	Deployed  *Revision `json:"deployed,omitempty" doc:"The revision that the request has made or picked"`
 	Summary
 	Live bool `json:"live" doc:"False if a router did not have the change within 5 s"`
 }
@@ -133,22 +153,4 @@ type DeletedFunction struct {
 type Overview struct {
 	Functions []Summary  `json:"functions"`
 	Schedules []Schedule `json:"schedules"`
-}
-
-// Revision is one version of a function's code.
-type Revision struct {
-	Revision        int       `json:"revision"`
-	Current         bool      `json:"current"`
-	CreatedAt       time.Time `json:"created_at"`
-	Entrypoint      string    `json:"entrypoint"`
-	SourceType      string    `json:"source_type" enum:"code,archive"`
-	ArchiveFilename string    `json:"archive_filename"`
-	BuildFailed     bool      `json:"build_failed"`
-	RollbackOf      int       `json:"rollback_of,omitempty" doc:"The revision that it repeats"`
-	Code            string    `json:"code,omitempty" doc:"Not in a list, and not for a zip"`
-}
-
-// Rollback is the body of POST /functions/{name}/rollback. It names the revision to go back to.
-type Rollback struct {
-	Revision int `json:"revision,omitempty" doc:"By default the last earlier one that did not fail to build"`
 }

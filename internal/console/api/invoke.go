@@ -5,6 +5,9 @@ const (
 	// MethodHeader and PathHeader give the method and the path that the function sees.
 	MethodHeader = "X-Invoke-Method"
 	PathHeader   = "X-Invoke-Path"
+	// StageHeader names the stage to call, and RevisionHeader the revision. Without either, the call goes to production.
+	StageHeader    = "X-Invoke-Stage"
+	RevisionHeader = "X-Invoke-Revision"
 	// LimitHeader lowers, for one call, how many bytes of the function's answer are returned.
 	LimitHeader = "X-Invoke-Limit"
 )
@@ -12,6 +15,7 @@ const (
 // Invoked is the answer to POST /functions/{name}/invoke: the function's own answer, wrapped in JSON.
 type Invoked struct {
 	Status         int                 `json:"status"`
+	RequestID      string              `json:"request_id" doc:"Selects the call's lines in the log"`
 	LatencyMS      int64               `json:"latency_ms"`
 	Cold           bool                `json:"cold" doc:"Set if the call had to wait for a new instance"`
 	ResponseRaw    string              `json:"response_raw"`

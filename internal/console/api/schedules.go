@@ -9,6 +9,7 @@ type NewSchedule struct {
 	Cron         string  `json:"cron" doc:"Five fields, six with seconds first, @hourly or @every 10m; CRON_TZ=Europe/Paris may come first"`
 	Method       *string `json:"method,omitempty" doc:"POST by default"`
 	Subpath      *string `json:"subpath,omitempty"`
+	Stage        *string `json:"stage,omitempty" doc:"The stage that it calls. production by default"`
 }
 
 // ScheduleChanges is the body of PUT /timetriggers/{name}. A field that is left out stays as it is.
@@ -18,6 +19,7 @@ type ScheduleChanges struct {
 	Cron         string  `json:"cron,omitempty"`
 	Method       *string `json:"method,omitempty"`
 	Subpath      *string `json:"subpath,omitempty"`
+	Stage        *string `json:"stage,omitempty" doc:"The stage that it calls. production by default"`
 }
 
 // Schedule is a TimeTrigger. Its times are in the schedule's own time zone.
@@ -28,6 +30,7 @@ type Schedule struct {
 	Method     string      `json:"method"`
 	Subpath    string      `json:"subpath"`
 	Function   string      `json:"function"`
+	Stage      string      `json:"stage"`
 	Timezone   string      `json:"timezone"`
 	LastRun    *time.Time  `json:"last_run"`
 	LastResult string      `json:"last_result" doc:"The status that the function answered, or why it did not"`

@@ -39,7 +39,7 @@ func accessOf(f *Function) *tenonv1.Access {
 }
 
 // secretsIn returns the names of the console's secrets that the variables hold.
-func secretsIn(variables []tenonv1.Variable) (names []string) {
+func secretsIn(variables []fissionv1.Variable) (names []string) {
 	for _, v := range variables {
 		if ref := v.SecretKeyRef; ref != nil && ref.Name == SecretName {
 			names = append(names, ref.Key)
@@ -55,7 +55,7 @@ func restrictAccess(f *Function, had *tenonv1.Access) {
 		return
 	}
 	spec := &f.Settings.Spec
-	spec.Variables = slices.DeleteFunc(spec.Variables, func(v tenonv1.Variable) bool {
+	spec.Variables = slices.DeleteFunc(spec.Variables, func(v fissionv1.Variable) bool {
 		ref := v.SecretKeyRef
 		return ref != nil && ref.Name == SecretName && !slices.Contains(had.Secrets, ref.Key)
 	})

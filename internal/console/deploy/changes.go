@@ -235,8 +235,8 @@ func checkVariableName(name string) error {
 }
 
 // mergeVariables applies Env and Secrets to a function's variables, and returns the result sorted by name.
-func (c *Changes) mergeVariables(old []tenonv1.Variable) ([]tenonv1.Variable, error) {
-	all := map[string]tenonv1.Variable{}
+func (c *Changes) mergeVariables(old []fissionv1.Variable) ([]fissionv1.Variable, error) {
+	all := map[string]fissionv1.Variable{}
 	for _, v := range old {
 		if ref := v.SecretKeyRef; c.Secrets == nil || ref == nil || ref.Name != SecretName {
 			all[v.Name] = v
@@ -255,13 +255,13 @@ func (c *Changes) mergeVariables(old []tenonv1.Variable) ([]tenonv1.Variable, er
 			if err := checkVariableName(name); err != nil {
 				return nil, err
 			}
-			all[name] = tenonv1.Variable{Name: name, Value: *value}
+			all[name] = fissionv1.Variable{Name: name, Value: *value}
 		}
 	}
 	for _, name := range c.Secrets {
-		all[name] = tenonv1.Variable{Name: name, SecretKeyRef: &tenonv1.SecretKey{Name: SecretName, Key: name}}
+		all[name] = fissionv1.Variable{Name: name, SecretKeyRef: &fissionv1.SecretKey{Name: SecretName, Key: name}}
 	}
-	var merged []tenonv1.Variable
+	var merged []fissionv1.Variable
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		merged = append(merged, all[name])

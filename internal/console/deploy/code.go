@@ -11,7 +11,6 @@ import (
 	"unicode"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
@@ -106,16 +105,16 @@ func cleanFilename(name string) string {
 	return name
 }
 
-func archiveAt(blob tenonv1.Blob) fissionv1.Archive {
+func archiveAt(blob fissionv1.Blob) fissionv1.Archive {
 	checksum := fissionv1.Checksum{Type: "sha256", Sum: blob.SHA256}
 	return fissionv1.Archive{Type: "url", URL: blob.URL, Checksum: checksum}
 }
 
 // blobsOf returns those of the archives that are named by a URL, and leaves out those that are inline or empty.
-func blobsOf(archives ...fissionv1.Archive) (blobs []tenonv1.Blob) {
+func blobsOf(archives ...fissionv1.Archive) (blobs []fissionv1.Blob) {
 	for _, a := range archives {
 		if len(a.Literal) == 0 && a.URL != "" {
-			blobs = append(blobs, tenonv1.Blob{URL: a.URL, SHA256: a.Checksum.Sum})
+			blobs = append(blobs, fissionv1.Blob{URL: a.URL, SHA256: a.Checksum.Sum})
 		}
 	}
 	return blobs

@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/call/live"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -37,7 +36,7 @@ const (
 // Releaser frees archives in storage.
 type Releaser interface {
 	// Release frees those of the archives that no object names any more.
-	Release(ctx context.Context, archives []tenonv1.Blob) error
+	Release(ctx context.Context, archives []fissionv1.Blob) error
 }
 
 // Observers are the routers and the executor, which serve calls from their caches of the objects.
@@ -82,7 +81,7 @@ func (o *Objects) bestEffort(ctx context.Context, t tenant.Tenant, what string, 
 }
 
 // releaseArchives frees the archives that no object names. What it fails to free, storage's pruner frees later.
-func (o *Objects) releaseArchives(ctx context.Context, t tenant.Tenant, archives []tenonv1.Blob) {
+func (o *Objects) releaseArchives(ctx context.Context, t tenant.Tenant, archives []fissionv1.Blob) {
 	if len(archives) > 0 {
 		o.bestEffort(ctx, t, "free archives", func(ctx context.Context) error {
 			return o.Releaser.Release(ctx, archives)

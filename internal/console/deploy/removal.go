@@ -32,7 +32,7 @@ type Removal struct {
 
 	// Remove fills in these: what the observers have to see, and the archives that the deleted objects named.
 	change live.Change
-	freed  []tenonv1.Blob
+	freed  []fissionv1.Blob
 }
 
 // Scope says which of the triggers and packages of a [Removal] are deleted.

@@ -75,7 +75,7 @@ func (w *Writer) historyToKeep(ctx context.Context, f *Function) ([]tenonv1.Revi
 
 // blobOf returns an archive as a blob in storage, where it first puts one that is inline. It returns nil for an empty
 // archive.
-func (w *Writer) blobOf(ctx context.Context, namespace string, a fissionv1.Archive) (_ *tenonv1.Blob, err error) {
+func (w *Writer) blobOf(ctx context.Context, namespace string, a fissionv1.Archive) (_ *fissionv1.Blob, err error) {
 	if len(a.Literal) > 0 {
 		if a, err = w.putText(ctx, namespace, string(a.Literal)); err != nil {
 			return nil, err
@@ -90,7 +90,7 @@ func (w *Writer) blobOf(ctx context.Context, namespace string, a fissionv1.Archi
 // deleteReplaced deletes the Package that an update has replaced, and frees the archives of the revisions that are no
 // longer kept.
 func (w *Writer) deleteReplaced(ctx context.Context, t tenant.Tenant, before, after *Function) error {
-	var freed []tenonv1.Blob
+	var freed []fissionv1.Blob
 	for _, r := range before.History() {
 		freed = append(freed, r.Blobs()...)
 	}
@@ -107,7 +107,7 @@ func (w *Writer) deleteReplaced(ctx context.Context, t tenant.Tenant, before, af
 		}
 	}
 	for _, r := range after.Settings.Spec.Revisions {
-		freed = slices.DeleteFunc(freed, func(blob tenonv1.Blob) bool { return slices.Contains(r.Blobs(), blob) })
+		freed = slices.DeleteFunc(freed, func(blob fissionv1.Blob) bool { return slices.Contains(r.Blobs(), blob) })
 	}
 	w.releaseArchives(ctx, t, freed)
 	return nil

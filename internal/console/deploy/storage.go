@@ -75,7 +75,7 @@ func (w *Writer) put(ctx context.Context, q blobs.Quota, content *io.SectionRead
 	if err != nil {
 		return fissionv1.Archive{}, StorageRefusal("storage", err)
 	}
-	return archiveAt(tenonv1.Blob{URL: blobs.URL(id), SHA256: sum}), nil
+	return archiveAt(fissionv1.Blob{URL: blobs.URL(id), SHA256: sum}), nil
 }
 
 // StorageRefusal returns the refusal for code that could not be written. place is what the refusal calls the disk or

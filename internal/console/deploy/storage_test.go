@@ -36,7 +36,7 @@ func functionOf(archives, buildLog string) *Function {
 	f.Spec.Package.PackageRef.Name = "current"
 	f.Package.Status.BuildLog = buildLog
 	for i, letter := range archives {
-		blob := tenonv1.Blob{URL: blobs.URL(strings.Repeat(string(letter), 26))}
+		blob := fissionv1.Blob{URL: blobs.URL(strings.Repeat(string(letter), 26))}
 		if i == len(archives)-1 {
 			f.Package.Spec.Deployment = archiveAt(blob)
 			break

@@ -36,6 +36,8 @@ type Line struct {
 	Stream   string    `json:"stream"`
 	Instance string    `json:"instance"`
 	Text     string    `json:"text"`
+	// RequestID is that of the call that printed the line. It is blank for a line of no call.
+	RequestID string `json:"request_id,omitempty"`
 }
 
 // Query selects lines of one function.

@@ -167,7 +167,7 @@ func TestWhatVersionOneStoredIsReadAndALaterOneIsNamed(t *testing.T) {
 	}
 	lines := w.read(s.query())
 	wantTexts(t, "lines", lines, "hello there", "lines cannot be shown: "+errFormat.Error())
-	if want := (Line{"1-0", time.Unix(1_700_000_000, 0).UTC(), Stderr, "pod-1", "hello there"}); lines[0] != want {
+	if want := (Line{"1-0", time.Unix(1_700_000_000, 0).UTC(), Stderr, "pod-1", "hello there", ""}); lines[0] != want {
 		t.Errorf("got %+v, want %+v", lines[0], want)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strconv"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
@@ -72,7 +72,7 @@ func (k *Store) ForRoles() http.Handler {
 }
 
 func (k *Store) serveRelease(w http.ResponseWriter, r *http.Request) error {
-	var archives []tenonv1.Blob
+	var archives []fissionv1.Blob
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReleaseBody)).Decode(&archives); err != nil {
 		return fmt.Errorf("%w: %w", errNoList, err)
 	}

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -107,7 +107,7 @@ func TestADirectoryFromAnEarlierRun(t *testing.T) {
 	defer lifecycle.Start(t.Context(), store.Run)()
 	client, _, _ := serve(t, store.ForRoles())
 	sum, _ := blobs.Copy(io.Discard, strings.NewReader("it has no sum"))
-	testenv.Must(t, client.Release(t.Context(), []tenonv1.Blob{{URL: blobs.URL(id), SHA256: sum}}))
+	testenv.Must(t, client.Release(t.Context(), []fissionv1.Blob{{URL: blobs.URL(id), SHA256: sum}}))
 	testenv.Eventually(t, func() error {
 		left, err := os.ReadDir(dir + "/v1/archives")
 		if len(left) > 0 {

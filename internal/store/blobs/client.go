@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/datadir"
 	"github.com/tenon-faas/tenon/internal/base/redial"
 	"github.com/tenon-faas/tenon/internal/store/unzip"
@@ -117,11 +117,11 @@ func (c *Client) put(ctx context.Context, target string, size int64, content io.
 }
 
 // Release frees the archives that nothing names any more. See [Store.Release].
-func (c *Client) Release(ctx context.Context, archives []tenonv1.Blob) error {
-	var own []tenonv1.Blob
+func (c *Client) Release(ctx context.Context, archives []fissionv1.Blob) error {
+	var own []fissionv1.Blob
 	for _, blob := range archives {
 		if id, ok := ID(blob.URL); ok {
-			own = append(own, tenonv1.Blob{URL: URL(id), SHA256: blob.SHA256})
+			own = append(own, fissionv1.Blob{URL: URL(id), SHA256: blob.SHA256})
 		}
 	}
 	if len(own) == 0 {

@@ -18,7 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
@@ -140,15 +140,15 @@ func TestRedialingEndsAtItsTimeout(t *testing.T) {
 	t.Parallel()
 	client, listener, _ := serveWithRedialTimeout(t, http.NotFoundHandler(), 10*time.Millisecond)
 	listener.away.Store(true)
-	stored := tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))}
+	stored := fissionv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))}
 	_, _, putErr := client.Put(t.Context(), strings.NewReader(strings.Repeat("code", 1<<20)))
 	_, openErr := client.Open(t.Context(), idOf(stored))
-	for _, err := range []error{putErr, openErr, client.Release(t.Context(), []tenonv1.Blob{stored})} {
+	for _, err := range []error{putErr, openErr, client.Release(t.Context(), []fissionv1.Blob{stored})} {
 		if !errors.Is(err, blobs.ErrUnavailable) {
 			t.Errorf("got %v", err)
 		}
 	}
-	testenv.Must(t, client.Release(t.Context(), []tenonv1.Blob{{URL: "https://example.com/code.zip"}}))
+	testenv.Must(t, client.Release(t.Context(), []fissionv1.Blob{{URL: "https://example.com/code.zip"}}))
 }
 
 func TestStorageThatDiesDuringAnUploadIsUnavailable(t *testing.T) {

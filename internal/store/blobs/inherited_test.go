@@ -11,7 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
@@ -104,7 +104,7 @@ func TestRestoreTakesBackARelease(t *testing.T) {
 		blob := put(t, w.archives, "code")
 		w.change(func() { w.away = true }) // so that the release waits
 		w.start(t)
-		testenv.Must(t, w.store.Release(t.Context(), []tenonv1.Blob{blob}))
+		testenv.Must(t, w.store.Release(t.Context(), []fissionv1.Blob{blob}))
 		testenv.Must(t, w.store.Restore(t.Context(), idOf(blob), blob.SHA256, strings.NewReader("code")))
 		w.change(func() { w.away = false })
 		w.after(t, day, blob)

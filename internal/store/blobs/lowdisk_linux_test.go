@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
@@ -17,7 +17,7 @@ func TestAShortDiskLosesOnlyWhatTheConsoleHasAbandoned(t *testing.T) {
 			testenv.Must(t, err)
 			w := &world{objects: newObjects(), archives: archives}
 			w.start(t)
-			store := func() tenonv1.Blob {
+			store := func() fissionv1.Blob {
 				blob, err := upload(t.Context(), w.store, blobs.Quota{Namespace: "a"}, 10)
 				testenv.Must(t, err)
 				return blob

@@ -134,7 +134,7 @@ func (n ClusterNames) OnHolding(changed func(Holding)) {
 }
 
 func namedByPackage(pkg *fissionv1.Package) []string {
-	return idsOf(pkg.Namespace, []tenonv1.Blob{{URL: pkg.Spec.Source.URL}, {URL: pkg.Spec.Deployment.URL}})
+	return idsOf(pkg.Namespace, []fissionv1.Blob{{URL: pkg.Spec.Source.URL}, {URL: pkg.Spec.Deployment.URL}})
 }
 
 func namedBySettings(settings *tenonv1.FunctionSettings) (ids []string) {
@@ -144,7 +144,7 @@ func namedBySettings(settings *tenonv1.FunctionSettings) (ids []string) {
 	return ids
 }
 
-func idsOf(namespace string, archives []tenonv1.Blob) (ids []string) {
+func idsOf(namespace string, archives []fissionv1.Blob) (ids []string) {
 	for _, blob := range archives {
 		if id, ok := IDIn(namespace, blob.URL); ok {
 			ids = append(ids, id)

@@ -12,13 +12,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
 // hold is what the watches show of one object.
-func (o *objects) hold(namespace, object string, inline int64, archives ...tenonv1.Blob) {
+func (o *objects) hold(namespace, object string, inline int64, archives ...fissionv1.Blob) {
 	h := blobs.Holding{Namespace: namespace, Object: object, Inline: inline}
 	for _, blob := range archives {
 		h.IDs = append(h.IDs, idOf(blob))
@@ -34,12 +34,12 @@ func (o *objects) hold(namespace, object string, inline int64, archives ...tenon
 type tenantStore interface {
 	PutWithin(context.Context, blobs.Quota, *io.SectionReader) (id, sum string, err error)
 	Usage(context.Context, blobs.UsageQuery) (blobs.Usage, error)
-	Release(context.Context, []tenonv1.Blob) error
+	Release(context.Context, []fissionv1.Blob) error
 }
 
-func upload(ctx context.Context, store tenantStore, q blobs.Quota, size int) (tenonv1.Blob, error) {
+func upload(ctx context.Context, store tenantStore, q blobs.Quota, size int) (fissionv1.Blob, error) {
 	id, sum, err := store.PutWithin(ctx, q, io.NewSectionReader(strings.NewReader(strings.Repeat("a", size)), 0, int64(size)))
-	return tenonv1.Blob{URL: blobs.URL(id), SHA256: sum}, err
+	return fissionv1.Blob{URL: blobs.URL(id), SHA256: sum}, err
 }
 
 func uses(t *testing.T, store tenantStore, namespace string, want int64) {
@@ -56,7 +56,7 @@ func TestRacingUploadsKeepToTheQuota(t *testing.T) {
 	client, _, _ := serve(t, local.ForRoles())
 	for name, store := range map[string]tenantStore{"serve": local, "cluster": client} {
 		q := blobs.Quota{Namespace: name, Limit: 5*size + 1}
-		stored := make(chan tenonv1.Blob, 20)
+		stored := make(chan fissionv1.Blob, 20)
 		var racers sync.WaitGroup
 		for range cap(stored) {
 			racers.Go(func() {
@@ -77,7 +77,7 @@ func TestRacingUploadsKeepToTheQuota(t *testing.T) {
 		}
 		_, err := upload(t.Context(), store, blobs.Quota{Namespace: name + "-neighbour", Limit: size}, size)
 		testenv.Must(t, err)
-		testenv.Must(t, store.Release(t.Context(), []tenonv1.Blob{<-stored}))
+		testenv.Must(t, store.Release(t.Context(), []fissionv1.Blob{<-stored}))
 		uses(t, store, name, 4*size)
 	}
 }
@@ -91,7 +91,7 @@ func TestWhatCountsTowardsTheQuota(t *testing.T) {
 
 		// What an earlier release or another replica stored counts, and once however often it is named.
 		later := put(t, w.archives, strings.Repeat("l", 100))
-		w.hold("a", "package", 30, earlier, tenonv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))})
+		w.hold("a", "package", 30, earlier, fissionv1.Blob{URL: blobs.URL(strings.Repeat("a", 26))})
 		w.hold("a", "revisions", 0, earlier, later, later)
 		w.hold("b", "package", 0, foreign)
 		uses(t, w.store, "a", 730)
@@ -109,7 +109,7 @@ func TestWhatCountsTowardsTheQuota(t *testing.T) {
 
 		// An upload that follows a delete waits for the watches to show that.
 		w.hold("a", "revisions", 0)
-		testenv.Must(t, w.store.Release(ctx, []tenonv1.Blob{earlier}))
+		testenv.Must(t, w.store.Release(ctx, []fissionv1.Blob{earlier}))
 		time.AfterFunc(time.Second, func() { w.hold("a", "package", 0) })
 		_, err = upload(ctx, w.store, q, 1000)
 		testenv.Must(t, err)
@@ -128,12 +128,12 @@ func TestArchivesThatATenantHasStoppedNamingAreBounded(t *testing.T) {
 	const size = 90 << 10
 	inWorld(t, func(t *testing.T, w *world) {
 		w.start(t)
-		var made []tenonv1.Blob
+		var made []fissionv1.Blob
 		for range 5 { // as builds of a Package that kubectl changes, which release nothing
 			q := blobs.Quota{Namespace: "a", Limit: 2 * size}
 			id, _, err := w.store.PutWithin(t.Context(), q, io.NewSectionReader(zeros{}, 0, size))
 			testenv.Must(t, err)
-			made = append(made, tenonv1.Blob{URL: blobs.URL(id)})
+			made = append(made, fissionv1.Blob{URL: blobs.URL(id)})
 			w.hold("a", "package", 0, made[len(made)-1])
 			time.Sleep(time.Second)
 		}
@@ -147,12 +147,12 @@ func TestAnArchiveThatAnotherNamespaceNamesHoldsUpNoUpload(t *testing.T) {
 	const size = 90 << 10
 	inWorld(t, func(t *testing.T, w *world) {
 		w.start(t)
-		var made []tenonv1.Blob
+		var made []fissionv1.Blob
 		for i := range 5 {
 			q := blobs.Quota{Namespace: "a", Limit: 2 * size}
 			id, _, err := w.store.PutWithin(t.Context(), q, io.NewSectionReader(zeros{}, 0, size))
 			testenv.Must(t, err)
-			made = append(made, tenonv1.Blob{URL: blobs.URL(id)})
+			made = append(made, fissionv1.Blob{URL: blobs.URL(id)})
 			w.hold("a", "package", 0, made[i])
 			if i == 0 {
 				w.name(made[0], true)
@@ -168,7 +168,7 @@ func TestAnArchiveThatAnotherNamespaceNamesHoldsUpNoUpload(t *testing.T) {
 func TestTheQuotaCostsNoMoreWithMoreFunctions(t *testing.T) {
 	allocations := func(functions int) float64 {
 		names := newObjects()
-		local, blob := newStore(openArchives(t), names, week), tenonv1.Blob{}
+		local, blob := newStore(openArchives(t), names, week), fissionv1.Blob{}
 		for i := range functions {
 			blob.URL = blobs.URL(strings.NewReplacer("0", "a", "1", "b", "8", "c", "9", "d").Replace(fmt.Sprintf("%026d", i)))
 			names.hold("a", fmt.Sprint(i), 10, blob)

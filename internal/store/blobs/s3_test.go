@@ -10,7 +10,7 @@ import (
 
 	"gocloud.dev/blob"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -54,7 +54,7 @@ func TestS3(t *testing.T) {
 		names.name(kept, true)
 		first, second := newStore(archives, names, week), newStore(open(t, "replicas"), names, week)
 		testenv.Must(t, holds(t.Context(), second, kept, freed))
-		testenv.Must(t, first.Release(t.Context(), []tenonv1.Blob{kept, freed})) // and it dies before its sweep
+		testenv.Must(t, first.Release(t.Context(), []fissionv1.Blob{kept, freed})) // and it dies before its sweep
 		defer lifecycle.Start(t.Context(), second.Run)()
 		testenv.Eventually(t, func() error { return holds(t.Context(), archives, kept) })
 
@@ -107,7 +107,7 @@ func TestS3(t *testing.T) {
 			"start":   func(context.Context) error { return refusal(t, s3.URL, "--archive-bucket") },
 			"Put":     func(ctx context.Context) error { _, _, err := client.Put(ctx, strings.NewReader("a")); return err },
 			"Open":    func(ctx context.Context) error { _, err := client.Open(ctx, idOf(stored)); return err },
-			"Release": func(ctx context.Context) error { return client.Release(ctx, []tenonv1.Blob{stored}) },
+			"Release": func(ctx context.Context) error { return client.Release(ctx, []fissionv1.Blob{stored}) },
 		} {
 			calls.Go(func() {
 				const want = "storage is unavailable: the bucket tenon cannot be reached"

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
 
@@ -109,7 +109,7 @@ func (k *Store) sweepSoon() { lifecycle.Notify(k.wake) }
 // places, archives that are gone, and those that come with the wrong SHA-256.
 //
 // It does not wait for the sweep that erases them, but Open and List no longer find them.
-func (k *Store) Release(ctx context.Context, archives []tenonv1.Blob) error {
+func (k *Store) Release(ctx context.Context, archives []fissionv1.Blob) error {
 	for _, blob := range archives {
 		id, ok := ID(blob.URL)
 		if !ok {

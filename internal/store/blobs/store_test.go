@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -71,7 +71,7 @@ func (o *objects) OnHolding(changed func(blobs.Holding)) {
 	o.change(func() { o.holders = append(o.holders, changed) })
 }
 
-func (o *objects) name(blob tenonv1.Blob, named bool) {
+func (o *objects) name(blob fissionv1.Blob, named bool) {
 	o.change(func() {
 		o.live[idOf(blob)] = named
 		if o.lagging {
@@ -86,7 +86,7 @@ func (o *objects) name(blob tenonv1.Blob, named bool) {
 	})
 }
 
-func idOf(blob tenonv1.Blob) string {
+func idOf(blob fissionv1.Blob) string {
 	id, _ := blobs.ID(blob.URL)
 	return id
 }
@@ -95,18 +95,18 @@ func newStore(archives *blobs.Archives, names blobs.Names, retention time.Durati
 	return blobs.NewStore(archives, names, retention, slog.New(slog.DiscardHandler))
 }
 
-func put(t *testing.T, archives *blobs.Archives, content string) tenonv1.Blob {
+func put(t *testing.T, archives *blobs.Archives, content string) fissionv1.Blob {
 	t.Helper()
 	id, sum, err := archives.Put(t.Context(), strings.NewReader(content))
 	testenv.Must(t, err)
-	return tenonv1.Blob{URL: blobs.URL(id), SHA256: sum}
+	return fissionv1.Blob{URL: blobs.URL(id), SHA256: sum}
 }
 
 type lister interface {
 	List(context.Context) ([]string, error)
 }
 
-func holds(ctx context.Context, store lister, blobs ...tenonv1.Blob) error {
+func holds(ctx context.Context, store lister, blobs ...fissionv1.Blob) error {
 	var want []string
 	for _, blob := range blobs {
 		want = append(want, idOf(blob))
@@ -135,7 +135,7 @@ func (w *world) start(t *testing.T) {
 }
 
 // after lets time pass, and then expects just these archives on the disk.
-func (w *world) after(t *testing.T, d time.Duration, blobs ...tenonv1.Blob) {
+func (w *world) after(t *testing.T, d time.Duration, blobs ...fissionv1.Blob) {
 	t.Helper()
 	time.Sleep(d)
 	synctest.Wait()
@@ -191,7 +191,7 @@ func TestNothingGoesBeforeTheCachesSyncOrWhileTheAPIIsAway(t *testing.T) {
 		w.start(t)
 		w.stop()
 		starting := newStore(w.archives, w.objects, week)
-		testenv.Must(t, starting.Release(t.Context(), []tenonv1.Blob{freed}))
+		testenv.Must(t, starting.Release(t.Context(), []fissionv1.Blob{freed}))
 		w.after(t, 2*week, old, freed, adopted)
 		testenv.Must(t, holds(t.Context(), starting, old, freed, adopted))
 
@@ -214,7 +214,7 @@ func TestReleaseGoesByTheAPIAndNotByAWatchThatLags(t *testing.T) {
 		w.name(deleted, false)
 		w.name(adopted, true)
 		began := time.Now()
-		testenv.Must(t, w.store.Release(t.Context(), []tenonv1.Blob{deleted, adopted, shared}))
+		testenv.Must(t, w.store.Release(t.Context(), []fissionv1.Blob{deleted, adopted, shared}))
 		if took := time.Since(began); took > 0 {
 			t.Errorf("Release waited for %s", took)
 		}
@@ -234,7 +234,7 @@ func TestAPackageThatIsNewerThanTheListsKeepsItsArchive(t *testing.T) {
 			time.Sleep(time.Millisecond)
 			w.name(blob, true)
 		}
-		testenv.Must(t, newStore(w.archives, w.objects, week).Release(t.Context(), []tenonv1.Blob{blob}))
+		testenv.Must(t, newStore(w.archives, w.objects, week).Release(t.Context(), []fissionv1.Blob{blob}))
 		w.start(t)
 		w.after(t, time.Hour, blob)
 	})
@@ -244,13 +244,13 @@ func TestReleaseIgnoresWhatIsNotTheCallersToFree(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		theirs, own := put(t, w.archives, "a"), put(t, w.archives, "b")
 		w.start(t)
-		testenv.Must(t, w.store.Release(t.Context(), []tenonv1.Blob{
+		testenv.Must(t, w.store.Release(t.Context(), []fissionv1.Blob{
 			{}, {URL: theirs.URL}, {URL: theirs.URL, SHA256: own.SHA256}, {URL: "https://example.com/code.zip", SHA256: theirs.SHA256},
 			{URL: blobs.URL(strings.Repeat("a", 26)), SHA256: theirs.SHA256},
 			{URL: own.URL + "#source=1", SHA256: strings.ToUpper(own.SHA256)},
 		}))
 		testenv.Must(t, holds(t.Context(), w.store, theirs))
-		testenv.Must(t, w.store.Release(t.Context(), []tenonv1.Blob{own}))
+		testenv.Must(t, w.store.Release(t.Context(), []fissionv1.Blob{own}))
 		w.after(t, day, theirs)
 	})
 }
@@ -262,7 +262,7 @@ func TestWhereListsAreSlowReleasesShareThemAndStillShowAtOnce(t *testing.T) {
 		w.listing = func() { time.Sleep(5 * time.Second) }
 		w.start(t)
 		for range 30 {
-			testenv.Must(t, w.store.Release(t.Context(), []tenonv1.Blob{put(t, w.archives, "a"), shared}))
+			testenv.Must(t, w.store.Release(t.Context(), []fissionv1.Blob{put(t, w.archives, "a"), shared}))
 			testenv.Must(t, holds(t.Context(), w.store, shared))
 		}
 		w.after(t, 5*time.Minute, shared)

@@ -215,6 +215,22 @@ spec:
                 maxItems: 64
                 nullable: true
                 type: array
+              versioning:
+                description: Versioning has Tenon keep FunctionVersions of the function.
+                properties:
+                  mode:
+                    description: Mode auto, the default, makes a version of each change
+                      once its Package is built.
+                    enum:
+                    - auto
+                    - manual
+                    type: string
+                  retain:
+                    description: Retain is how many versions are kept, beside those
+                      that are in use. Absent means 10.
+                    minimum: 1
+                    type: integer
+                type: object
             required:
             - InvokeStrategy
             - environment

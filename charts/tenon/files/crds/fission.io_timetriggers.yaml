@@ -72,6 +72,12 @@ spec:
                 description: FunctionReference names the function of a trigger, in
                   the trigger's namespace.
                 properties:
+                  alias:
+                    description: Alias names a FunctionAlias of the function, which
+                      is looked up for each call.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
                   functionweights:
                     additionalProperties:
                       format: int64
@@ -89,6 +95,11 @@ spec:
                     - name
                     - function-weights
                     type: string
+                  version:
+                    description: Version names a FunctionVersion of the function.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
                 required:
                 - type
                 type: object
@@ -99,6 +110,10 @@ spec:
                 - message: functionweights is required when type is function-weights
                   rule: self.type != 'function-weights' || (has(self.functionweights)
                     && size(self.functionweights) > 0)
+                - message: set alias or version, and not both
+                  rule: '!has(self.alias) || !has(self.version)'
+                - message: alias and version need the type name
+                  rule: self.type == 'name' || (!has(self.alias) && !has(self.version))
               method:
                 description: Method is POST when blank.
                 enum:

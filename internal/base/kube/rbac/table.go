@@ -129,6 +129,8 @@ func controllerGrant() Grant {
 		{Verbs: watch, Group: fission, Resources: of("canaryconfigs", "environments", "functions", "httptriggers",
 			"kuberneteswatchtriggers", "messagequeuetriggers", "packages", "timetriggers"),
 			Why: "Follows every tenant's objects with one watch per kind"},
+		{Verbs: watch, Group: fission, Resources: of("functionaliases", "functionversions"),
+			Why: "Runs the versions that calls ask for"},
 		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
 			Why: "Gives each function its variables and memory, and knows when it expires"},
 		{Verbs: watch, Group: tenon, Resources: of("apikeys"),
@@ -277,7 +279,8 @@ func routerGrant() Grant {
 	return Grant{Name: "tenon:router", Role: Router, Scope: Cluster, Rules: []Rule{
 		{Verbs: watch, Resources: of("namespaces"),
 			Why: "Learns which tenants are served"},
-		{Verbs: watch, Group: fission, Resources: of("functions", "httptriggers"),
+		{Verbs: watch, Group: fission, Resources: of("functionaliases", "functions", "functionversions",
+			"httptriggers"),
 			Why: "Builds the route tables"},
 		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
 			Why: "Knows which functions are private"},
