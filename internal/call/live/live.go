@@ -5,13 +5,13 @@ package live
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 )
@@ -25,6 +25,8 @@ type Change struct {
 	Namespace          string
 	Function, Settings Version
 	Triggers           []Version
+	// Versions and Aliases are FunctionVersions and FunctionAliases.
+	Versions, Aliases []Version
 	// Package is set only if the function's Package was overwritten in place.
 	Package Version
 }
@@ -34,12 +36,17 @@ type Version struct {
 	Name       string
 	UID        types.UID
 	Generation int64
-	Gone       bool
+	// ResourceVersion also tells of a write of only the annotations, which makes no new generation. It may be blank.
+	ResourceVersion string
+	Gone            bool
 }
 
 // Written returns the version of an object that exists.
 func Written(obj client.Object) Version {
-	return Version{Name: obj.GetName(), UID: obj.GetUID(), Generation: obj.GetGeneration()}
+	return Version{
+		Name: obj.GetName(), UID: obj.GetUID(),
+		Generation: obj.GetGeneration(), ResourceVersion: obj.GetResourceVersion(),
+	}
 }
 
 // Deleted returns the version of an object that is gone.
@@ -49,33 +56,31 @@ func Deleted(obj client.Object) Version {
 
 // In reports whether the executor's caches hold the change, or a later one.
 func (c Change) In(cluster *kube.Cluster) bool {
-	return holds(cluster.Packages, c.Namespace, c.Package) &&
-		c.heldBy(cluster.Functions, cluster.Settings, cluster.HTTPTriggers)
+	return holds(cluster.Packages, c.Namespace, c.Package) && c.InRouting(cluster.Routing)
 }
 
 // InRouting is In for a router, which does not watch Packages.
 func (c Change) InRouting(cluster *kube.Routing) bool {
-	return c.heldBy(cluster.Functions, cluster.Settings, cluster.HTTPTriggers)
+	return holds(cluster.Functions, c.Namespace, c.Function) &&
+		holds(cluster.Settings, c.Namespace, c.Settings) &&
+		holdsAll(cluster.HTTPTriggers, c.Namespace, c.Triggers) &&
+		holdsAll(cluster.Versions, c.Namespace, c.Versions) &&
+		holdsAll(cluster.Aliases, c.Namespace, c.Aliases)
 }
 
-func (c Change) heldBy(
-	functions *kube.Store[*fissionv1.Function],
-	settings *kube.Store[*tenonv1.FunctionSettings],
-	triggers *kube.Store[*fissionv1.HTTPTrigger],
-) bool {
-	for _, trigger := range c.Triggers {
-		if !holds(triggers, c.Namespace, trigger) {
-			return false
-		}
-	}
-	return holds(functions, c.Namespace, c.Function) && holds(settings, c.Namespace, c.Settings)
+// cached is a pointer to an object of a kind that is watched.
+type cached interface {
+	comparable
+	client.Object
+}
+
+// holdsAll reports whether a cache has each of the versions, or a later one.
+func holdsAll[T cached](store *kube.Store[T], namespace string, all []Version) bool {
+	return !slices.ContainsFunc(all, func(v Version) bool { return !holds(store, namespace, v) })
 }
 
 // holds reports whether a cache has the version or a later one.
-func holds[T interface {
-	comparable
-	client.Object
-}](store *kube.Store[T], namespace string, v Version) bool {
+func holds[T cached](store *kube.Store[T], namespace string, v Version) bool {
 	if v.UID == "" {
 		return true
 	}
@@ -84,7 +89,16 @@ func holds[T interface {
 	if obj == none || obj.GetUID() != v.UID {
 		return v.Gone
 	}
-	return !v.Gone && obj.GetGeneration() >= v.Generation
+	return !v.Gone && v.reachedBy(obj)
+}
+
+// reachedBy reports whether obj is as new as v, which is a version of the same object.
+func (v Version) reachedBy(obj client.Object) bool {
+	order, err := resourceversion.CompareResourceVersion(obj.GetResourceVersion(), v.ResourceVersion)
+	if err != nil {
+		return obj.GetGeneration() >= v.Generation
+	}
+	return order >= 0
 }
 
 // Observer is a part that serves functions from its own caches: a routing controller, or the executor.
