@@ -62,7 +62,7 @@ type call struct {
 	outURL url.URL
 	// addedHeaders are those that Tenon adds. Their first backing array is addedHeadersArray.
 	addedHeaders      [][2]string
-	addedHeadersArray [10][2]string
+	addedHeadersArray [11][2]string
 	// A small body is in body, and any other streams through upload.
 	body   []byte
 	upload *upload
@@ -92,8 +92,8 @@ type call struct {
 	status int
 	// failure is why the function gave no answer, or nil.
 	failure error
-	// requestID identifies a failure in the log.
-	requestID string
+	// requestID holds the call's ID. It is an array, so that the answer's header needs no slice of its own.
+	requestID [1]string
 
 	metering metering
 	trace    *telemetry.Trace
@@ -104,12 +104,16 @@ type call struct {
 func (r *Router) newCall(w http.ResponseWriter, req *http.Request) *call {
 	route.NormalizeEncoding(req.URL)
 	c := &call{router: r, w: w, in: req, path: route.PathOf(req.URL), caller: r.opts.Identifier.Identify(req.Header)}
+	c.requestID[0] = invoke.RequestID(req.Header)
+	w.Header()[invoke.RequestIDHeader] = c.requestID[:]
 	if req.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(r.opts.Clients.Timeout))
 		c.setEvictable(true)
 	}
 	return c
 }
+
+func (c *call) id() string { return c.requestID[0] }
 
 // setEvictable says whether a full listener may close the caller's connection to accept a new one.
 func (c *call) setEvictable(evictable bool) {

@@ -192,7 +192,6 @@ func TestEachReasonForNoInstanceHasItsStatus(t *testing.T) {
 			w.acquire = func(context.Context, *fakeLease) error { return tt.err }
 			a := w.get("/f").want(tt.status, tt.public)
 			wantHeaders(t, a.Header(), "Retry-After", tt.retryAfter)
-			testenv.Equal(t, "there is a request ID", a.Header().Get(requestIDHeader) != "", tt.status >= 500)
 			if tt.detail != "" {
 				a.omits(tt.detail)
 				w.get("/f", bearer(w.tokenOf("shop"))...).want(tt.status, tt.public, tt.detail)

@@ -3,7 +3,6 @@ package router
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -18,8 +17,6 @@ import (
 )
 
 const (
-	// requestIDHeader carries the ID under which a failed call is in the log.
-	requestIDHeader = "X-Tenon-Request-Id"
 	// sendFailedMessage starts the body of a 500, as in Fission.
 	sendFailedMessage = "error sending request to function"
 	// statusCallerGone is nginx's status for a call whose caller left before the answer.
@@ -146,21 +143,19 @@ func (c *call) reportFunctionError(e *lease.Error) {
 	c.reportFailure(http.StatusInternalServerError, public, e.Detail)
 }
 
-// reportFailure logs a failure under a new request ID, and answers with the public text and that ID. The detail can
+// reportFailure logs a failure under the request's ID, and answers with the public text and that ID. The detail can
 // hold source code and names, so it goes only to the log and to the function's owner.
 func (c *call) reportFailure(status int, public, detail string) {
-	c.requestID = strings.ToLower(rand.Text()[:16])
 	if c.router.failureLogLimit.Allow() {
 		c.router.opts.Log.Warn("call failed",
-			"request_id", c.requestID, "namespace", c.namespace, "function", c.function,
+			"request_id", c.id(), "namespace", c.namespace, "function", c.function,
 			"status", status, "error", strings.TrimSuffix(public+": "+detail, ": "))
 	}
-	body := public + "\nrequest id: " + c.requestID
+	body := public + "\nrequest id: " + c.id()
 	if detail != "" && c.caller.Owns(c.namespace) {
 		body += "\n\n" + detail
 	}
 	header := c.w.Header()
-	header.Set(requestIDHeader, c.requestID)
 	header.Set("Cache-Control", "no-store")
 	if status == http.StatusServiceUnavailable {
 		header.Set("Retry-After", "1")

@@ -68,7 +68,7 @@ func (c *call) labels() telemetry.Call {
 // observe records a call that has ended in the metrics and in its trace.
 func (c *call) observe(began, now time.Time) {
 	c.router.metrics.callEnded(c.status, now.Sub(began))
-	c.trace.End(c.status, c.requestID, now)
+	c.trace.End(c.status, c.id(), now)
 	if c.tenant == nil {
 		return
 	}

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 )
 
 // origin says who else is served on a request's host. That decides which cookies a function gets, and which state its
@@ -47,14 +49,11 @@ func (c *call) setOrigin(o origin) {
 	}
 }
 
-// restrictResponse removes from an answer what would reach other tenants through a browser.
-// Interim answers need no care, since none is passed on.
+// restrictResponse removes from an answer what would reach other tenants through a browser, and the headers
+// that only Tenon sets. Interim answers need no care, since none is passed on.
 func (c *call) restrictResponse(response *http.Response) {
 	// A WebSocket's status text would be passed on, and a browser takes a bare CR in it for the start of a header.
 	response.Status = ""
-	if c.origin == noOrigin {
-		return
-	}
 	c.restrictHeader(response.Header)
 	if response.ContentLength < 0 && response.StatusCode != http.StatusSwitchingProtocols {
 		c.restrictHeader(response.Trailer)
@@ -70,6 +69,10 @@ func (c *call) restrictResponse(response *http.Response) {
 }
 
 func (c *call) restrictHeader(header http.Header) {
+	delete(header, invoke.RequestIDHeader)
+	if c.origin == noOrigin {
+		return
+	}
 	delete(header, "Set-Cookie2")
 	if c.origin == sharedOrigin {
 		for _, name := range originWideHeaders {

@@ -10,6 +10,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/auth"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/router/routing"
 )
 
@@ -24,6 +25,7 @@ const (
 func (c *call) rewrite(strip int) {
 	proxied := c.viaTrustedProxy()
 	c.addHeader(fissionPrefix+"Full-Url", c.in.URL.RequestURI())
+	c.addHeader(invoke.RequestIDHeader, c.id())
 	c.addForwardingHeaders(proxied)
 	host := backendHost
 	if c.onFunctionHost() {

@@ -127,6 +127,7 @@ func (c *call) requestToStore() *http.Request {
 		delete(out.Header, name)
 	}
 	auth.HideCookies(out.Header)
+	out.Header.Set(invoke.RequestIDHeader, c.id()) // each delivery has the ID of the request that was accepted
 	return out
 }
 

@@ -317,7 +317,7 @@ func TestAFunctionThatCannotLoad(t *testing.T) {
 	ns.awaitFunction("f", "LoadFailed")
 	for _, headers := range [][]string{nil, {"Authorization", "Bearer " + stranger.token()}} {
 		a := ns.get("/f", headers...).want(t, 500)
-		id := a.header.Get("X-Tenon-Request-Id")
+		id := a.header.Get("X-Fission-Request-ID")
 		equal(t, "the body", a.body, "error sending request to function\nrequest id: "+id+"\n")
 		s.awaitOutput(t, "request_id="+id)
 	}

@@ -72,7 +72,7 @@ func TestSpansAndFissionsMetrics(t *testing.T) {
 	warm, parent := newTrace()
 	ns.get("/f?s=404", "traceparent", parent).want(t, 404)
 	failed, parent := newTrace()
-	requestID := ns.get("/broken", "traceparent", parent).want(t, 500).header.Get("X-Tenon-Request-Id")
+	requestID := ns.get("/broken", "traceparent", parent).want(t, 500).header.Get("X-Fission-Request-ID")
 	contains(t, ns.get("/f", "traceparent", "nonsense").want(t, 200).body, "00-", "-00 ")
 	byName := func(name string) answer {
 		return fetch(t.Context(), "POST", ns.srv.router+"/fission-function/"+ns.name+"/"+name, nil, "Authorization", "Bearer "+ns.token())

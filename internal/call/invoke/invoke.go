@@ -23,9 +23,6 @@ const RefusedHeader = "X-Tenon-Refused"
 // ReachedHeader is added to a refusal if the request had already been sent to the function.
 const ReachedHeader = "X-Tenon-Reached"
 
-// RequestIDHeader identifies a call to its caller, to its function, and in the logs.
-const RequestIDHeader = "X-Fission-Request-ID"
-
 // maxRefusal is how much of a refusal is read, however little the caller wants of an answer.
 const maxRefusal = 256 << 10
 
