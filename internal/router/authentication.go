@@ -82,21 +82,38 @@ func (c *call) authenticate(namespace string, accepted route.Credentials) *apier
 // checkStillPublic refuses an anonymous call whose function became private while the call waited, for an instance or
 // in the store. The instance may already have code that was never public.
 func (c *call) checkStillPublic() error {
-	if c.storedAnonymously && c.router.isPrivate(c.namespace, c.function) {
+	if c.storedAnonymously && c.isPrivate() {
 		return unauthorized("the function has become private since a caller with no credential stored this call; " +
 			"replay the call to run it")
 	}
 	becamePrivate := c.route != nil && c.route.BecamePrivate != nil && c.route.BecamePrivate.Load()
+	becamePrivate = becamePrivate || c.route != nil && c.previewLabel() != "" && c.isPrivate()
 	if becamePrivate && !c.caller.Owns(c.namespace) {
 		return c.router.credentialRequired(route.AnyCredential)
 	}
 	return nil
 }
 
-// isPrivate reports whether a function exists and needs a credential.
-func (r *Router) isPrivate(namespace, function string) bool {
-	fn := r.opts.Cluster.Functions.Get(namespace, function)
-	return fn != nil && r.opts.Cluster.Settings.Get(namespace, function).Private(fn)
+// isPrivate reports whether what is called needs a credential now. A stage's own host does not follow its function.
+func (c *call) isPrivate() bool {
+	if label := c.previewLabel(); label != "" {
+		return !c.router.routes.IsPublicPreview(label)
+	}
+	cluster := c.router.opts.Cluster
+	fn := cluster.Functions.Get(c.namespace, c.function)
+	return fn != nil && cluster.Settings.Get(c.namespace, c.function).Private(fn)
+}
+
+// previewLabel returns the first label of the call's host if that is a stage's or a version's, and otherwise "".
+func (c *call) previewLabel() string {
+	if c.alias == "" && c.version == "" || !c.onFunctionHost() {
+		return ""
+	}
+	label, _ := c.router.domain.Label(hostOf(c.in))
+	if !route.IsPreviewLabel(label) {
+		return ""
+	}
+	return label
 }
 
 func unauthorized(message string) *apierror.Error {

@@ -17,15 +17,15 @@ func (c *call) serveByName() {
 	rest := strings.TrimPrefix(c.path[len(routing.InternalPath):], "/")
 	segments := strings.SplitN(rest, "/", 3)
 	c.namespace = corev1.NamespaceDefault
-	c.function = segments[0]
 	strip := len(routing.InternalPath) + 1 + len(segments[0])
 	switch {
 	case len(segments) > 1 && segments[1] != "" && c.mayCallByName(segments[0]):
 		c.namespace = segments[0]
-		c.function = segments[1]
+		c.setRefByName(segments[1])
 		c.setOrigin(c.originByName())
 		c.run(strip + 1 + len(segments[1]))
-	case c.function != "" && c.mayCallByName(c.namespace):
+	case segments[0] != "" && c.mayCallByName(c.namespace):
+		c.setRefByName(segments[0])
 		c.setOrigin(c.originByName())
 		c.run(strip)
 	case c.caller.Known() || c.checkLogin():
@@ -33,6 +33,15 @@ func (c *call) serveByName() {
 	default:
 		c.refuseWith(unauthorized(
 			"send the tenant's token or API key, or the operator's token, as Authorization: Bearer"))
+	}
+}
+
+// setRefByName takes <function> or <function>:<alias or version>.
+func (c *call) setRefByName(name string) {
+	function, qualifier, _ := strings.Cut(name, ":")
+	c.function = function
+	if qualifier != "" {
+		c.setRef(c.router.routes.RefOf(c.namespace, function, qualifier))
 	}
 }
 

@@ -51,6 +51,8 @@ type call struct {
 	// shadowedCookies names the cookies that were withheld from the function because the request had each twice.
 	shadowedCookies     []string
 	namespace, function string
+	// alias or version names the FunctionAlias or FunctionVersion that is called in place of production.
+	alias, version string
 	// target is the version of the function that runs the call. It is nil until the call has been admitted.
 	target *versions.Target
 	// route is nil for a call by name.
@@ -141,6 +143,10 @@ func (c *call) run(strip int) {
 		c.fail(err)
 		return
 	}
+	if err := c.pickTarget(); err != nil {
+		c.fail(err)
+		return
+	}
 	c.rewrite(strip)
 	response, err := c.send() //nolint:bodyclose // the body is the exchange, which finish closes
 	if err != nil {
@@ -164,7 +170,7 @@ func (c *call) send() (*http.Response, error) {
 	}
 	var err error
 	c.trace.Queue()
-	c.lease, err = c.router.opts.Instances.Acquire(c.in.Context(), c.namespace, c.function)
+	c.lease, err = c.router.opts.Instances.Acquire(c.in.Context(), c.namespace, c.target.Name)
 	for err == nil {
 		var response *http.Response
 		response, err = c.sendOnce(request)

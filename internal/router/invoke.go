@@ -7,6 +7,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 )
 
 // ServeCall serves a call that the console or a trigger makes, with the rights of the target's tenant.
@@ -38,7 +39,7 @@ func (r *Router) ServeCall(w http.ResponseWriter, req *http.Request, target invo
 		c.serveNoRoute()
 	case target.Function != "":
 		c.namespace = target.Tenant
-		c.function = target.Function
+		c.setRef(versions.Ref{Function: target.Function, Alias: target.Alias, Version: target.Version})
 		c.run(0)
 	default:
 		c.setOrigin(sharedOrigin) // the answer goes to a browser on the console's origin

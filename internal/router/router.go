@@ -42,7 +42,8 @@ const (
 
 // Instances hands out leases on instances: the executor in `tenon serve`, and the dispatcher on a cluster.
 type Instances interface {
-	Acquire(ctx context.Context, namespace, function string) (lease.Lease, error)
+	// Acquire takes the Name of a [versions.Target].
+	Acquire(ctx context.Context, namespace, target string) (lease.Lease, error)
 }
 
 // Identifier finds out who sent a request, and removes Tenon's own tokens from its headers.

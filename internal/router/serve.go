@@ -184,7 +184,7 @@ func (c *call) serveRoute(rt *route.Route, allowed []string) {
 	case c.authorize(rt):
 		c.route = rt
 		c.namespace = rt.Tenant
-		c.function = rt.Pick(rand.Int64N)
+		c.setRef(rt.Pick(rand.Int64N))
 		strip := rt.Pattern.SplitDecoded(c.path, c.in.URL.Path, c.addParam)
 		switch {
 		case c.origin == functionOrigin, rt.IsPrefix() && rt.KeepPrefix:

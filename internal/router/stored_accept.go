@@ -13,7 +13,6 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/httpserve"
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
-	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/call/route"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 )
@@ -91,8 +90,8 @@ func (c *call) store(strip int) (*async.Call, error) {
 	if err := c.admit(time.Now()); err != nil {
 		return nil, err
 	}
-	if c.router.opts.Cluster.Functions.Get(c.namespace, c.function) == nil {
-		return nil, lease.ErrNotFound
+	if err := c.pickTarget(); err != nil { // only to refuse what cannot be called: each delivery picks its own
+		return nil, err
 	}
 	var body io.Reader = bytes.NewReader(c.body)
 	if c.upload != nil {
@@ -101,7 +100,7 @@ func (c *call) store(strip int) (*async.Call, error) {
 	submission := async.Submission{
 		Request:   c.requestToStore(),
 		Body:      body,
-		Function:  c.function,
+		Ref:       c.ref(),
 		StripPath: strip,
 		Added:     c.addedHeaders,
 		Anonymous: c.anonymous(),

@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 )
 
 // deliverStored runs a stored call. The call was routed and its caller authorized when it was stored, so only the
@@ -13,7 +14,7 @@ func (r *Router) deliverStored(w http.ResponseWriter, req *http.Request, stored 
 	c := r.newCallFromTenon(w, req, stored.Tenant)
 	c.w = &outcomeWriter{ResponseWriter: w, call: c}
 	c.namespace = stored.Tenant
-	c.function = stored.Function
+	c.setRef(versions.Ref{Function: stored.Function, Alias: stored.Alias, Version: stored.Version})
 	c.storedAnonymously = stored.Anonymous
 	for _, header := range stored.Headers {
 		c.addHeader(string(header[0]), escapeControls(string(header[1])))

@@ -26,6 +26,9 @@ func (t *Table[V]) Take(name string) *V {
 	return v
 }
 
+// Clear removes every entry.
+func (t *Table[V]) Clear() { t.entries.Clear() }
+
 // All visits every entry.
 func (t *Table[V]) All() iter.Seq[*V] {
 	return func(yield func(*V) bool) {

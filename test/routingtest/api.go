@@ -29,7 +29,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 )
 
-// API holds Functions, FunctionSettings and HTTPTriggers. The zero value is empty.
+// API holds Functions, their settings, versions and aliases, and HTTPTriggers. The zero value is empty.
 type API struct {
 	// mu guards all fields.
 	mu      sync.Mutex
@@ -52,6 +52,10 @@ func kindOf(resource string) schema.GroupVersionKind {
 	switch resource {
 	case "functions":
 		return fissionv1.GroupVersion.WithKind("Function")
+	case "functionversions":
+		return fissionv1.GroupVersion.WithKind("FunctionVersion")
+	case "functionaliases":
+		return fissionv1.GroupVersion.WithKind("FunctionAlias")
 	case "httptriggers":
 		return fissionv1.GroupVersion.WithKind("HTTPTrigger")
 	case "functionsettings":
@@ -65,6 +69,10 @@ func keyOf(obj client.Object) key {
 	switch obj.(type) {
 	case *fissionv1.Function:
 		k.resource = "functions"
+	case *fissionv1.FunctionVersion:
+		k.resource = "functionversions"
+	case *fissionv1.FunctionAlias:
+		k.resource = "functionaliases"
 	case *fissionv1.HTTPTrigger:
 		k.resource = "httptriggers"
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -26,7 +27,8 @@ type Submission struct {
 	Request *http.Request
 	Body    io.Reader
 	// Route is the trigger's name, and blank for a call by name.
-	Route, Function string
+	Route string
+	versions.Ref
 	// StripPath is how many leading bytes of the path the function does not see.
 	StripPath int
 	// Added are the headers that Tenon adds for the function.
@@ -154,7 +156,7 @@ func (sub *Submission) newCall(t tenant.Tenant) (*Call, error) {
 			"a stored call can have %d KiB of URL and headers; put the rest in its body", maxHead>>10)
 	}
 	call := &Call{record: record{
-		ID: newToken(), Tenant: t.UID, Function: sub.Function, State: Waiting,
+		ID: newToken(), Tenant: t.UID, Function: sub.Function, Alias: sub.Alias, Version: sub.Version, State: Waiting,
 		Method: in.Method, Path: truncate(uri, maxPath), Accepted: now, Due: now, MostTries: tries, Request: req,
 	}}
 	if sub.Public {
@@ -179,7 +181,11 @@ func (sub *Submission) idFor(t tenant.Tenant, keys []string) (string, error) {
 	if sub.Route != "" {
 		function = ""
 	}
-	return idOf(fmt.Appendf(nil, "%q %q %q %t %q", t.UID, sub.Route, function, sub.Public, key)), nil
+	text := fmt.Appendf(nil, "%q %q %q %t %q", t.UID, sub.Route, function, sub.Public, key)
+	if sub.Alias != "" || sub.Version != "" { // a stage's host has the same route as production's
+		text = fmt.Appendf(text, " %q %q", sub.Alias, sub.Version)
+	}
+	return idOf(text), nil
 }
 
 // idOf derives a call ID from a text.

@@ -53,6 +53,8 @@ type record struct {
 	State    State
 	Method   string
 	Source   source `json:",omitempty"`
+	// Alias or Version is what is called in place of production. An alias is looked up for each try.
+	Alias, Version string `json:",omitempty"`
 	// Path is for lists, and may be cut short.
 	Path string
 

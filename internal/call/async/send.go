@@ -90,6 +90,8 @@ func (c *Call) target(t tenant.Tenant) invoke.Target {
 		Tenant:    t.Name,
 		TenantUID: string(t.UID),
 		Function:  c.Function,
+		Alias:     c.Alias,
+		Version:   c.Version,
 		Covered:   c.Request.Covered,
 		Anonymous: c.Source == fromPublic && c.Replays == 0,
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
@@ -19,7 +20,7 @@ func (w *world) submitAnonymously(body []byte) (*Call, error) {
 
 func letter(key string) DeadLetter {
 	return DeadLetter{
-		Trigger: "uid-trigger", Key: key, Function: "f", Body: []byte("order"), Tries: 1, Error: "it crashed",
+		Trigger: "uid-trigger", Key: key, Ref: versions.Ref{Function: "f"}, Body: []byte("order"), Tries: 1, Error: "it crashed",
 		Header: http.Header{"X-Own": {"kept"}}, Added: [][2]string{{"X-Tenon-Message-Id", key}},
 	}
 }

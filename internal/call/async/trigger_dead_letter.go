@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -20,10 +21,10 @@ const maxKeptHeaders = 64 << 10
 // DeadLetter is a trigger's call that has had its last try. A replay makes it again, as a POST to /.
 type DeadLetter struct {
 	// Trigger, Key and Body identify the dead letter, so that a message which is delivered again is stored only once.
-	Trigger  types.UID
-	Key      string
-	Function string
-	Header   http.Header
+	Trigger types.UID
+	Key     string
+	versions.Ref
+	Header http.Header
 	// Added are Tenon's own headers for the function.
 	Added [][2]string
 	Body  []byte
@@ -45,6 +46,7 @@ func (s *Store) Keep(ctx context.Context, t tenant.Tenant, letter DeadLetter) er
 	now := time.Now().UTC()
 	call := &Call{record: record{
 		ID: id, Tenant: t.UID, Function: letter.Function, State: Dead, Source: fromTrigger,
+		Alias: letter.Alias, Version: letter.Version,
 		Method: http.MethodPost, Path: "/", Accepted: now, Ended: now, Request: req,
 		Tries: letter.Tries, Failures: letter.Tries, Error: truncate(letter.Error, maxError),
 	}}

@@ -18,6 +18,8 @@ const (
 // release without stored calls finds no tenant, and runs nothing.
 type Stored struct {
 	Tenant, TenantUID, Function string
+	// Alias and Version are as in Target.
+	Alias, Version string `json:",omitempty"`
 	// Covered is how many leading bytes of the path the function does not see.
 	Covered int
 	// Anonymous is set if the caller had no credential, and the tenant has not replayed the call. Such a call never

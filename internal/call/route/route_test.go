@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -90,10 +91,13 @@ func TestTheMostSpecificRouteWins(t *testing.T) {
 }
 
 func TestPickFollowsTheWeights(t *testing.T) {
-	r := &Route{Targets: []Target{{"a", 0}, {"b", 3}, {"c", 1}, {"d", 0}}}
+	r := &Route{}
+	for i, weight := range []int64{0, 3, 1, 0} {
+		r.Targets = append(r.Targets, Target{Ref: versions.Ref{Function: "abcd"[i : i+1]}, Weight: weight})
+	}
 	var got []string
 	for n := range int64(4) {
-		got = append(got, r.Pick(func(int64) int64 { return n }))
+		got = append(got, r.Pick(func(int64) int64 { return n }).Function)
 	}
 	slices.Sort(got)
 	if fmt.Sprint(got) != "[b b b c]" {

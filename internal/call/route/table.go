@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/call/versions"
 )
 
 // Route is one HTTPTrigger, ready to match. It never changes once in use.
@@ -19,7 +21,9 @@ type Route struct {
 	KeepPrefix bool
 	// Needs is 0 for a public route. Any other route serves only the tenant itself, and callers who bring one of these
 	// credentials.
-	Needs   Credentials
+	Needs Credentials
+	// Asks is what the trigger itself asks for, whether or not its function is private.
+	Asks    Credentials
 	Targets []Target
 	// BecamePrivate is nil for a private route. In a public one it is set once the trigger has become private, so that
 	// calls which matched the route and still wait for an instance can be refused.
@@ -40,8 +44,8 @@ const (
 
 // Target is a function, and its share of a route's calls.
 type Target struct {
-	Function string
-	Weight   int64
+	versions.Ref
+	Weight int64
 }
 
 // Request holds the parts of an HTTP request that choose a route.
@@ -51,9 +55,9 @@ type Request struct{ Host, Method, Path string }
 func (r *Route) IsPrefix() bool { return r.Pattern.prefix }
 
 // Pick returns a function by weight. random(n) must return a number in [0, n).
-func (r *Route) Pick(random func(int64) int64) string {
+func (r *Route) Pick(random func(int64) int64) versions.Ref {
 	if len(r.Targets) == 1 {
-		return r.Targets[0].Function
+		return r.Targets[0].Ref
 	}
 	var total int64
 	for _, t := range r.Targets {
@@ -63,10 +67,10 @@ func (r *Route) Pick(random func(int64) int64) string {
 	for _, t := range r.Targets[1:] {
 		n -= t.Weight
 		if n < 0 {
-			return t.Function
+			return t.Ref
 		}
 	}
-	return r.Targets[0].Function
+	return r.Targets[0].Ref
 }
 
 // byAge puts the older claim first.

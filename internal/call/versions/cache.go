@@ -1,6 +1,9 @@
 package versions
 
 import (
+	"errors"
+	"fmt"
+
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 )
@@ -25,6 +28,20 @@ func (c *Cache) Get(namespace, function string) Objects {
 		Versions: c.versions.Get(namespace, function),
 		Aliases:  c.aliases.Get(namespace, function),
 	}
+}
+
+// Problem returns the Ready condition of a trigger whose calls would find nothing at ref, or else the zero value.
+func (c *Cache) Problem(namespace string, ref Ref) kube.Verdict {
+	objects := c.Get(namespace, ref.Function)
+	if objects.Function == nil {
+		message := fmt.Sprintf("There is no Function %q in this namespace; create it.", ref.Function)
+		return kube.Problem("FunctionNotFound", message)
+	}
+	_, err := objects.Resolve(ref)
+	if missing, ok := errors.AsType[*NotFoundError](err); ok {
+		return kube.Problem(missing.Reason, fmt.Sprintf("It cannot be called, since %s; create that.", missing.Message))
+	}
+	return kube.Verdict{}
 }
 
 // OnChange calls changed after each change of any of a function's objects. It must be called before the cluster runs,

@@ -51,10 +51,29 @@ func (o Objects) Resolve(ref Ref) (*Split, error) {
 		}
 		return o.split(alias)
 	}
-	return o.production(), nil
+	return o.Production(), nil
 }
 
-func (o Objects) production() *Split {
+// RefOf returns what a caller means by <function>:<qualifier>: the name of an alias or a version, or else that name
+// without the function's, as in staging or v7.
+func (o Objects) RefOf(qualifier string) Ref {
+	function := o.Function.Name
+	if qualifier == tenonv1.Production && o.Alias(qualifier) == nil {
+		return Ref{Function: function}
+	}
+	for _, name := range []string{qualifier, tenonv1.AliasName(function, qualifier)} {
+		if o.Alias(name) != nil {
+			return Ref{Function: function, Alias: name}
+		}
+		if o.Version(name) != nil {
+			return Ref{Function: function, Version: name}
+		}
+	}
+	return Ref{Function: function, Alias: qualifier}
+}
+
+// Production returns where the calls of the function's own name go.
+func (o Objects) Production() *Split {
 	if rollout := o.Rollout(); rollout != nil {
 		if split, err := o.split(rollout); err == nil {
 			return split

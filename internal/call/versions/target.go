@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
 // Ref is what a trigger or a caller asks for: a function's production, or one of its aliases or versions.
@@ -16,6 +18,11 @@ type Ref struct {
 	Function string
 	// At most one of these is set. They are the names of a FunctionAlias and of a FunctionVersion.
 	Alias, Version string
+}
+
+// RefOf returns what a trigger of the type name calls.
+func RefOf(ref fissionv1.FunctionReference) Ref {
+	return Ref{Function: ref.Name, Alias: ref.Alias, Version: ref.Version}
 }
 
 // Key names a set of instances that are alike.

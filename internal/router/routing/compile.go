@@ -14,6 +14,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 )
 
 // AuthAnnotation on an HTTPTrigger lists kinds of credential. A caller must bring one of them.
@@ -42,6 +43,8 @@ type inputs struct {
 	scope      scope
 	// missingFunction is a function that the trigger names and that does not exist, or "".
 	missingFunction string
+	// unresolved says which alias or version is missing. The route is served all the same, since that may only be late.
+	unresolved kube.Verdict
 	// overLimit is set if the tenant has MaxRoutes older triggers.
 	overLimit bool
 	// private is set if any function that the trigger names is private.
@@ -88,13 +91,17 @@ func (t *tenantRoutes) inputsLocked(trigger *fissionv1.HTTPTrigger, overLimit bo
 			in.private = true
 		}
 	}
+	if ref := versions.RefOf(trigger.Spec.FunctionReference); ref.Alias != "" || ref.Version != "" {
+		in.unresolved = t.controller.tables.objects.Problem(t.name, ref)
+	}
 	return in
 }
 
 // compile returns the entry for a trigger. old is the entry that it replaces, or nil.
 func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, in inputs, old *entry) *entry {
 	spec := &trigger.Spec
-	needs, authErr := parseAuth(in.auth, in.hasAuth)
+	asks, authErr := parseAuth(in.auth, in.hasAuth)
+	needs := asks
 	if needs == 0 && in.private {
 		needs = route.AnyCredential
 	}
@@ -125,14 +132,17 @@ func (t *tenantRoutes) compile(trigger *fissionv1.HTTPTrigger, in inputs, old *e
 	rt := &route.Route{
 		Tenant: t.name, Name: trigger.Name, Host: spec.Host, Pattern: pattern,
 		Methods: spec.AllMethods(), KeepPrefix: spec.KeepPrefix, Needs: needs, Claim: e.claim.Time.Time,
-		BecamePrivate: e.becamePrivate,
+		Asks: asks, BecamePrivate: e.becamePrivate,
 	}
 	weights := spec.FunctionReference.Weights()
 	for _, name := range slices.Sorted(maps.Keys(weights)) {
-		rt.Targets = append(rt.Targets, route.Target{Function: name, Weight: weights[name]})
+		ref := versions.RefOf(spec.FunctionReference)
+		ref.Function = name
+		rt.Targets = append(rt.Targets, route.Target{Ref: ref, Weight: weights[name]})
 	}
 	var where placement
 	where, e.problem = t.controller.address.place(rt, &in.scope)
+	e.problem = cmp.Or(e.problem, in.unresolved)
 	if where != nowhere {
 		e.route = rt
 		e.shared = where == ownAndShared

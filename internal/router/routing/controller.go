@@ -8,7 +8,7 @@
 // A tenant's routes are served in up to four places:
 //   - on its own host, <namespace>.<domain>;
 //   - under its path prefix, if a console made the tenant;
-//   - on the host of each console function;
+//   - on the host of each console function, and of each of its stages and versions;
 //   - on bare paths and custom hosts, if its plan allows. Tenants share those, and the oldest claim wins.
 package routing
 
@@ -24,6 +24,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/work"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -62,17 +63,20 @@ type Controller struct {
 // NewController returns a controller with no tenants. It must be called before the cluster runs.
 func NewController(opts Options) *Controller {
 	c := &Controller{
-		opts:               opts,
-		address:            address{domain: Domain(opts.Domain), port: opts.Port},
-		tables:             Tables{domain: Domain(opts.Domain)},
+		opts:    opts,
+		address: address{domain: Domain(opts.Domain), port: opts.Port},
+		tables: Tables{
+			domain:       Domain(opts.Domain),
+			objects:      versions.NewCache(opts.Cluster),
+			previewIndex: newPreviewIndex(opts.Cluster),
+		},
 		triggersByFunction: opts.Cluster.HTTPTriggersByFunction(),
 	}
 	queueOptions := work.Options{Workers: queueWorkers, Log: opts.Log}
 	c.syncQueue = work.NewQueue(queueOptions, c.syncTrigger)
 	c.statusQueue = work.NewQueue(queueOptions, c.writeStatus)
 	opts.Cluster.HTTPTriggers.OnChange(c.triggerChanged)
-	opts.Cluster.Functions.OnChange(c.functionChanged)
-	opts.Cluster.Settings.OnChange(c.functionChanged)
+	c.tables.objects.OnChange(c.functionChanged)
 	return c
 }
 
@@ -124,6 +128,7 @@ func (c *Controller) Has(change live.Change) bool {
 	if routes == nil || !change.InRouting(c.opts.Cluster) {
 		return false
 	}
+	routes.published.pointers.forget(change.Function.Name)
 	for _, trigger := range change.Triggers {
 		routes.sync(trigger.Name)
 	}
@@ -139,8 +144,11 @@ func (c *Controller) triggerChanged(namespace, name string) {
 	}
 }
 
-// functionChanged queues only the triggers that name the function.
+// functionChanged has the function's next call resolved afresh, and queues only the triggers that name the function.
 func (c *Controller) functionChanged(namespace, function string) {
+	if tables := c.tables.tenants.Get(namespace); tables != nil {
+		tables.pointers.forget(function)
+	}
 	for _, trigger := range c.triggersByFunction.Get(namespace, function) {
 		c.triggerChanged(namespace, trigger.Name)
 	}

@@ -113,6 +113,7 @@ func (t *tenantRoutes) setFunctionRoutesLocked(label string, routes []*route.Rou
 	} else {
 		t.published.functionHosts.Put(label, new(route.NewTable(routes)))
 	}
+	t.published.pointers.forgetPreviews()
 }
 
 func (t *tenantTables) functionRoutes(label string) route.Table {

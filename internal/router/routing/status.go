@@ -22,7 +22,7 @@ func (t *tenantRoutes) queueStatusLocked(trigger *fissionv1.HTTPTrigger, newTena
 	e := t.entries[trigger.Name]
 	ready := meta.IsStatusConditionTrue(trigger.Status.Conditions, fissionv1.ConditionReady)
 	switch {
-	case newTenant, e.inputs.missingFunction != "":
+	case newTenant, e.inputs.missingFunction != "", e.inputs.unresolved.Reason != "":
 		t.controller.statusQueue.AddAfter(key, kube.SettleTime)
 	case changed || !e.claimIsInStatus(trigger) || !ready:
 		t.controller.statusQueue.Add(key)

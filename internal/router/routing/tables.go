@@ -5,10 +5,12 @@ import (
 	"sync/atomic"
 
 	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// Tables are the routes of all tenants, as a [Controller] has published them. Reading them takes no lock.
+// Tables are the routes of all tenants, as a [Controller] has published them. Reading them takes no lock, except
+// for a function's first call after a change.
 //
 // Each Match method returns the route for a request, or nil. With nil, allowed holds the methods for which the path
 // does have a route.
@@ -19,6 +21,9 @@ type Tables struct {
 	claims      route.Claims
 	prefixes    prefixOwners
 	customHosts customHosts
+	// objects and previewIndex are read only to fill a tenant's pointers.
+	objects      *versions.Cache
+	previewIndex previewIndex
 }
 
 // tenantTables holds the published routes of one tenant.
@@ -27,6 +32,7 @@ type tenantTables struct {
 	current atomic.Pointer[snapshot]
 	// functionHosts holds the routes on each console function's host, by the host's first label.
 	functionHosts tenant.Table[route.Table]
+	pointers      pointers
 }
 
 // snapshot is a tenant's routes at one moment. It is replaced whole, and never changed.
@@ -90,12 +96,15 @@ func (t *Tables) MatchPrefix(prefix string, req route.Request) (_ *route.Route, 
 	return tables.current.Load().own.Match(req, false)
 }
 
-// MatchFunctionHost matches a request against the routes on a console function's host. label is the host's first,
-// and must satisfy [route.IsFunctionLabel].
+// MatchFunctionHost matches a request against the routes on the host of a console function, or of one of its stages or
+// versions. label is the host's first, and must satisfy [route.IsFunctionLabel].
 func (t *Tables) MatchFunctionHost(label string, req route.Request) (_ *route.Route, allowed []string) {
 	tables := t.tenants.Get(route.FunctionNamespace(label))
 	if tables == nil {
 		return nil, nil
+	}
+	if route.IsPreviewLabel(label) {
+		return t.previewRoutes(tables, label).Match(req, false)
 	}
 	return tables.functionRoutes(label).Match(req, false)
 }

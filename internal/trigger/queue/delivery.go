@@ -55,8 +55,9 @@ type delivery struct {
 // then gives a call that is in progress a grace period to finish.
 func (s *session) deliver(ctx context.Context, m message, publish publishFunc) error {
 	d := &delivery{session: s, message: m, publish: publish, request: requestHeader(m)}
+	ref := s.trigger.Spec.FunctionReference
 	d.target = invoke.Target{
-		Tenant: s.trigger.Namespace, Function: s.trigger.Spec.FunctionReference.Name, Repeatable: true,
+		Tenant: s.trigger.Namespace, Function: ref.Name, Alias: ref.Alias, Version: ref.Version, Repeatable: true,
 		Headers: append(s.config.dialect.headers(d.request), [2]string{idHeader, m.id}),
 	}
 	defer s.health.set(m.id, nil)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -56,7 +57,7 @@ func (d *delivery) giveUp(ctx context.Context, status int, answer []byte) error 
 // storeDeadLetter retries until the message is stored as a dead letter. The function is not called again meanwhile.
 func (d *delivery) storeDeadLetter(ctx context.Context, why string) error {
 	letter := async.DeadLetter{
-		Trigger: d.trigger.UID, Key: d.id, Function: d.target.Function,
+		Trigger: d.trigger.UID, Key: d.id, Ref: versions.RefOf(d.trigger.Spec.FunctionReference),
 		Header: d.request, Added: d.target.Headers, Body: d.body, Tries: d.failed + 1, Error: why,
 	}
 	for failures := 0; ; failures++ {

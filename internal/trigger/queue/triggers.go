@@ -23,6 +23,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube/secrets"
 	"github.com/tenon-faas/tenon/internal/base/work"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
@@ -44,9 +45,10 @@ type Options struct {
 // Triggers runs the MessageQueueTriggers of all tenants. It implements [tenant.Part]. A tenant
 // that has no trigger costs one map entry.
 type Triggers struct {
-	opts    Options
-	deps    *dependencies
-	tenants tenant.Table[tenant.Tenant]
+	functions *versions.Cache
+	opts      Options
+	deps      *dependencies
+	tenants   tenant.Table[tenant.Tenant]
 	// entries holds the entries of each namespace that has triggers, by trigger name. They need no lock: only
 	// reconcile touches them, and the queue runs one reconcile at a time for a namespace.
 	entries tenant.Table[map[string]*entry]
@@ -82,7 +84,8 @@ func New(opts Options) *Triggers {
 	}}
 	q.queue = work.NewQueue(work.Options{Log: opts.Log}, q.reconcile)
 	opts.Cluster.QueueTriggers.OnChange(func(namespace, _ string) { q.queue.AddAfter(namespace, kube.SettleTime) })
-	opts.Cluster.Functions.OnChange(func(namespace, _ string) { q.enqueue(namespace) })
+	q.functions = versions.NewCache(opts.Cluster.Routing)
+	q.functions.OnChange(func(namespace, _ string) { q.enqueue(namespace) })
 	opts.Plans.OnChange(func() { // any plan can reserve a topic
 		for t := range q.tenants.All() {
 			q.enqueue(t.Name)
@@ -242,14 +245,14 @@ func (q *Triggers) report(
 	}
 	var ignored kube.Verdict
 	var consumed string
-	if function := trigger.Spec.FunctionReference.Name; e.current != nil {
+	if e.current != nil {
 		// A trigger whose function is missing still joins its group, so that it misses nothing sent meanwhile.
 		ready, ignored = e.current.health.verdicts()
 		consumed = e.current.health.consumedSoFar()
-		if (ready.Ready || ready.Reason == reasonUnavailable) &&
-			q.opts.Cluster.Functions.Get(trigger.Namespace, function) == nil {
-			ready = kube.Problem("FunctionNotFound", fmt.Sprintf(
-				"There is no Function %q in this namespace; create it. Messages wait on the broker.", function))
+		missing := q.functions.Problem(trigger.Namespace, versions.RefOf(trigger.Spec.FunctionReference))
+		if (ready.Ready || ready.Reason == reasonUnavailable) && missing.Reason != "" {
+			ready = missing
+			ready.Message += " Messages wait on the broker."
 		}
 	}
 	if !sameVersion(e.reportedFor, trigger) {

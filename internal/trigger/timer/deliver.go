@@ -99,6 +99,7 @@ func (s *Scheduler) call(
 	}
 	target := invoke.Target{
 		Tenant: trigger.Namespace, Function: spec.FunctionReference.Name, Timer: trigger.Name,
+		Alias: spec.FunctionReference.Alias, Version: spec.FunctionReference.Version,
 		Headers: [][2]string{{tickHeader, tick.UTC().Format(time.RFC3339)}},
 	}
 	answer, fate, err := invoke.Track(s.opts.Router, request.WithContext(ctx), target, sent)

@@ -17,6 +17,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/work"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -41,11 +42,12 @@ type Options struct {
 
 // Scheduler runs the timers and expiries of all tenants. It implements [tenant.Part].
 type Scheduler struct {
-	opts     Options
-	tenants  tenant.Table[tenant.Tenant]
-	limiters tenant.Table[callLimiter]
-	queue    *work.Queue[key]
-	runs     *prometheus.CounterVec
+	functions *versions.Cache
+	opts      Options
+	tenants   tenant.Table[tenant.Tenant]
+	limiters  tenant.Table[callLimiter]
+	queue     *work.Queue[key]
+	runs      *prometheus.CounterVec
 	// owned maps each TimeTrigger's key to its last *ownedTick. Only the reconcile of that key touches the value.
 	owned sync.Map
 	// started is when Run began.
@@ -68,8 +70,8 @@ func New(opts Options) *Scheduler {
 	opts.Cluster.TimeTriggers.OnChange(func(namespace, name string) {
 		s.queue.Add(key{namespace: namespace, name: name})
 	})
-	opts.Cluster.Settings.OnChange(s.addExpiry)
-	opts.Cluster.Functions.OnChange(func(namespace, name string) {
+	s.functions = versions.NewCache(opts.Cluster.Routing)
+	s.functions.OnChange(func(namespace, name string) {
 		s.addExpiry(namespace, name)
 		for _, trigger := range opts.Cluster.TimeTriggers.In(namespace) {
 			if trigger.Spec.FunctionReference.Name == name {

@@ -13,6 +13,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -96,7 +97,6 @@ func (s *Scheduler) schedule(
 	t tenant.Tenant, trigger *fissionv1.TimeTrigger, now time.Time,
 ) (v kube.Verdict, fire bool) {
 	status := &trigger.Status
-	function := trigger.Spec.FunctionReference.Name
 	announced, pending := status.NextRun, status.PendingRun
 	if status.Cron != trigger.Spec.Cron {
 		announced = nil
@@ -108,9 +108,9 @@ func (s *Scheduler) schedule(
 	schedule, _ := trigger.Schedule(now)
 	status.Cron = trigger.Spec.Cron
 	status.Since = &metav1.Time{Time: schedule.Since}
-	if s.opts.Cluster.Functions.Get(trigger.Namespace, function) == nil {
-		message := fmt.Sprintf("There is no Function %q in this namespace; create it.", function)
-		return kube.Problem("FunctionNotFound", message), false
+	missing := s.functions.Problem(trigger.Namespace, versions.RefOf(trigger.Spec.FunctionReference))
+	if missing.Reason != "" {
+		return missing, false
 	}
 	switch {
 	case t.Suspended:

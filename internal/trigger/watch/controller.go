@@ -29,6 +29,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/work"
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -53,9 +54,10 @@ type Options struct {
 
 // Controller runs the watch triggers of all tenants. It implements [tenant.Part].
 type Controller struct {
-	opts    Options
-	client  dynamic.Interface
-	tenants tenant.Table[tenant.Tenant]
+	functions *versions.Cache
+	opts      Options
+	client    dynamic.Interface
+	tenants   tenant.Table[tenant.Tenant]
 	// entries holds each tenant's entries, by trigger name. Only the reconcile of that tenant touches them.
 	entries     tenant.Table[map[string]*entry]
 	queue       *work.Queue[string]
@@ -92,7 +94,8 @@ func New(opts Options) *Controller {
 		return deleteStaleCheckpoints(ctx, c.checkpoints, opts.Cluster.WatchTriggers.All)
 	})
 	opts.Cluster.WatchTriggers.OnChange(func(namespace, _ string) { c.wake(namespace) })
-	opts.Cluster.Functions.OnChange(func(namespace, _ string) { c.wake(namespace) })
+	c.functions = versions.NewCache(opts.Cluster.Routing)
+	c.functions.OnChange(func(namespace, _ string) { c.wake(namespace) })
 	return c
 }
 
@@ -167,7 +170,8 @@ func (c *Controller) obstacle(t *tenant.Tenant, trigger *fissionv1.KubernetesWat
 		return kube.Problem("Invalid", err.Error())
 	}
 	_, err := labels.ValidatedSelectorFromSet(trigger.Spec.LabelSelector)
-	switch function := trigger.Spec.FunctionReference.Name; {
+	missing := c.functions.Problem(t.Name, versions.RefOf(trigger.Spec.FunctionReference))
+	switch {
 	case err != nil:
 		return kube.Problem("Invalid", "spec.labelselector must hold labels' names and values: "+err.Error())
 	case kindOf(trigger) == kind{}:
@@ -175,9 +179,8 @@ func (c *Controller) obstacle(t *tenant.Tenant, trigger *fissionv1.KubernetesWat
 	case older >= MaxTriggers:
 		return kube.Problem("TooManyWatches",
 			fmt.Sprintf("A tenant can have %d watch triggers; delete some.", MaxTriggers))
-	case c.opts.Cluster.Functions.Get(t.Name, function) == nil:
-		return kube.Problem("FunctionNotFound",
-			fmt.Sprintf("There is no Function %q in this namespace; create it.", function))
+	case missing.Reason != "":
+		return missing
 	case t.Suspended:
 		return kube.Verdict{
 			Reason:  "Suspended",

@@ -18,6 +18,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 )
 
 // send returns once the event has been sent to the function, or has become a dead letter. It does not wait for the
@@ -56,7 +57,7 @@ func (r *runner) callFor(event watch.EventType, object []byte) async.DeadLetter 
 	body.WriteByte('\n')
 	return async.DeadLetter{
 		Trigger: r.trigger.UID, Key: fmt.Sprintf("%s of %s", event, nameIn(object)),
-		Function: r.trigger.Spec.FunctionReference.Name, Body: body.Bytes(),
+		Ref: versions.RefOf(r.trigger.Spec.FunctionReference), Body: body.Bytes(),
 		Added: [][2]string{{"X-Fission-Watch-Name", r.trigger.Name}},
 		Header: http.Header{
 			"Content-Type":             {"application/json"},
@@ -112,7 +113,10 @@ func (r *runner) call(ctx context.Context, call async.DeadLetter, sent func()) (
 		Method: http.MethodPost, URL: &url.URL{Path: "/"}, Host: "router.fission", Header: call.Header.Clone(),
 		Body: io.NopCloser(bytes.NewReader(call.Body)), ContentLength: int64(len(call.Body)),
 	}
-	target := invoke.Target{Tenant: r.trigger.Namespace, Function: call.Function, Headers: call.Added, Repeatable: true}
+	target := invoke.Target{
+		Tenant: r.trigger.Namespace, Function: call.Function, Alias: call.Alias, Version: call.Version,
+		Headers: call.Added, Repeatable: true,
+	}
 	return invoke.Track(r.router, request.WithContext(ctx), target, sent)
 }
 
