@@ -99,9 +99,13 @@ func (c *call) isPrivate() bool {
 	if label := c.previewLabel(); label != "" {
 		return !c.router.routes.IsPublicPreview(label)
 	}
-	cluster := c.router.opts.Cluster
-	fn := cluster.Functions.Get(c.namespace, c.function)
-	return fn != nil && cluster.Settings.Get(c.namespace, c.function).Private(fn)
+	return c.router.isPrivate(c.namespace, c.function)
+}
+
+// isPrivate reports whether a function exists and needs a credential.
+func (r *Router) isPrivate(namespace, function string) bool {
+	fn := r.opts.Cluster.Functions.Get(namespace, function)
+	return fn != nil && r.opts.Cluster.Settings.Get(namespace, function).Private(fn)
 }
 
 // previewLabel returns the first label of the call's host if that is a stage's or a version's, and otherwise "".

@@ -109,7 +109,7 @@ func (a storedCallAPI) get(id, secret string, wantResult bool) error {
 		return err
 	case secret != "" && !stored.HasSecret(secret):
 		return async.NotFound(id)
-	case secret != "" && audience == async.Stranger && a.router.isPrivate(a.namespace, stored.Function):
+	case secret != "" && audience == async.Stranger && a.hiddenFromStrangers(stored):
 		return a.router.credentialRequired(route.AnyCredential)
 	case wantResult:
 		return a.Store.WriteResult(ctx, a.w, stored, audience)
@@ -119,6 +119,14 @@ func (a storedCallAPI) get(id, secret string, wantResult bool) error {
 	view, err := a.Store.Describe(ctx, stored, audience)
 	a.w.Header().Set(async.StateHeader, string(stored.State))
 	return a.answer(view, err)
+}
+
+// hiddenFromStrangers reports whether a call's function is private, and so is its stage if it has one.
+func (a storedCallAPI) hiddenFromStrangers(stored *async.Call) bool {
+	if stored.Alias != "" && a.router.routes.IsPublicPreview(route.StageLabel(a.namespace, stored.Alias)) {
+		return false
+	}
+	return a.router.isPrivate(a.namespace, stored.Function)
 }
 
 func (a storedCallAPI) list() error {

@@ -28,6 +28,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/upstream"
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/router/routing"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -250,7 +251,7 @@ func hangsUp(*http.Request, net.Conn) {}
 
 // Acquire implements Instances.
 func (w *world) Acquire(ctx context.Context, namespace, name string) (lease.Lease, error) {
-	l := &fakeLease{world: w, function: w.cluster.Functions.Get(namespace, name)}
+	l := &fakeLease{world: w, target: name, function: w.cluster.Functions.Get(namespace, versions.ParseKey(name).Function)}
 	if l.function == nil {
 		return nil, lease.ErrNotFound
 	}
@@ -301,6 +302,7 @@ func (w *world) CheckPerson(_ context.Context, namespace, token string) error {
 type fakeLease struct {
 	world    *world
 	function *fissionv1.Function
+	target   string
 	pool     *upstream.Pool
 
 	// These are for world.acquire to set.
@@ -344,7 +346,7 @@ func (l *fakeLease) Send(r *upstream.Request, deadline time.Time) (*http.Respons
 
 func (l *fakeLease) Retry(ctx context.Context, _ error) (lease.Lease, error) {
 	l.Release()
-	return l.world.Acquire(ctx, l.function.Namespace, l.function.Name)
+	return l.world.Acquire(ctx, l.function.Namespace, l.target)
 }
 
 func (l *fakeLease) Release() {

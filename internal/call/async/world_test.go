@@ -22,6 +22,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
@@ -116,7 +117,7 @@ func submission(function string, body []byte, headers ...string) Submission {
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Add(headers[i], headers[i+1])
 	}
-	return Submission{Request: request, Body: request.Body, Function: function}
+	return Submission{Request: request, Body: request.Body, Ref: versions.Ref{Function: function}}
 }
 
 func (w *world) submit(t tenant.Tenant, function string, body []byte, headers ...string) string {

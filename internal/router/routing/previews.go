@@ -43,6 +43,9 @@ func (i previewIndex) refAt(namespace, label string) versions.Ref {
 
 // IsPublicPreview reports whether a preview host serves callers with no credential.
 func (t *Tables) IsPublicPreview(label string) bool {
+	if !route.IsPreviewLabel(label) {
+		return false
+	}
 	tables := t.tenants.Get(route.FunctionNamespace(label))
 	if tables == nil {
 		return false
