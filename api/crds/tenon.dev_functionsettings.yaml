@@ -249,7 +249,7 @@ spec:
                   required:
                   - alias
                   type: object
-                maxItems: 20
+                maxItems: 40
                 type: array
                 x-kubernetes-list-map-keys:
                 - alias

@@ -94,6 +94,8 @@ type call struct {
 	status int
 	// failure is why the function gave no answer, or nil.
 	failure error
+	// instanceLost is set if the call broke off because its pod, node or worker went away.
+	instanceLost bool
 	// requestID holds the call's ID. It is an array, so that the answer's header needs no slice of its own.
 	requestID [1]string
 

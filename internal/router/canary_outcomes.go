@@ -7,20 +7,30 @@ import (
 	"time"
 
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 )
 
-// Outcomes counts how the calls of weighted routes end, for canaries to judge a new function by. Count must not block.
+// Outcomes counts how calls end, for canaries to judge new code by. Its methods must not block.
 type Outcomes interface {
+	// Count takes a call of a route that has several functions.
 	Count(namespace, trigger, function string, failed bool)
+	// CountVersion takes a call that has reached a version through a stage, by whichever route, host or trigger.
+	CountVersion(namespace string, target *versions.Target, failed bool)
 }
 
-// countOutcome counts a call that has ended, if its route has several functions.
+// countOutcome counts a call that has ended, if a canary may be judging its function or its version.
 func (c *call) countOutcome() {
-	if c.route == nil || len(c.route.Targets) < 2 {
+	weighted := c.route != nil && len(c.route.Targets) > 1
+	staged := c.target != nil && c.target.Stage != "" && c.target.Key.Version != ""
+	if !weighted && !staged {
 		return
 	}
-	if failed, counts := c.canaryOutcome(); counts {
+	failed, counts := c.canaryOutcome()
+	if counts && weighted {
 		c.router.opts.Outcomes.Count(c.namespace, c.route.Name, c.function, failed)
+	}
+	if counts && staged {
+		c.router.opts.Outcomes.CountVersion(c.namespace, c.target, failed)
 	}
 }
 
@@ -43,11 +53,11 @@ func (c *call) canaryOutcome() (failed, counts bool) {
 	return false, c.status != 0 && c.status < http.StatusBadRequest
 }
 
-// failureIsFunctionsFault reports false if c.failure is due to the caller, the load or a limit.
+// failureIsFunctionsFault reports false if c.failure is due to the caller, the load, a limit or a lost node.
 func (c *call) failureIsFunctionsFault() bool {
 	err := c.failure
 	switch {
-	case errors.Is(err, os.ErrDeadlineExceeded) && c.callerWasSlow():
+	case c.instanceLost, errors.Is(err, os.ErrDeadlineExceeded) && c.callerWasSlow():
 		return false
 	case errors.Is(err, lease.ErrTimeout), errors.Is(err, lease.ErrTenant), errors.Is(err, errResponseMemory):
 		return false

@@ -14,6 +14,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/upstream"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -23,8 +24,15 @@ func (l *lastOutcome) Count(_, _, _ string, failed bool) {
 	*l = map[bool]lastOutcome{false: "succeeded", true: "failed"}[failed]
 }
 
+func (l *lastOutcome) CountVersion(_ string, target *versions.Target, failed bool) {
+	l.Count("", "", "", failed)
+	*l += lastOutcome(" in " + target.Stage)
+}
+
 func TestWhichCallsCountAgainstAFunction(t *testing.T) {
 	weighted := &route.Route{Targets: make([]route.Target, 2)}
+	key := versions.Key{Function: "shop", Version: "shop-v2"}
+	production, preview := &versions.Target{Key: key, Stage: "production"}, &versions.Target{Key: key}
 	for name, test := range map[string]struct {
 		call call
 		want lastOutcome
@@ -46,6 +54,11 @@ func TestWhichCallsCountAgainstAFunction(t *testing.T) {
 		"a tenant that failed":   {call{route: weighted, status: 503, failure: lease.ErrTenant}, ""},
 		"a slow caller":          {call{route: weighted, status: 408, failure: errSlowBody}, ""},
 		"a caller that left":     {call{route: weighted, status: statusCallerGone, failure: context.Canceled}, ""},
+		"a lost node":            {call{route: weighted, status: 500, failure: io.EOF, instanceLost: true}, ""},
+		"a version by name":      {call{target: production, status: 200}, "succeeded in production"},
+		"a version's load":       {call{target: production, status: 500, failure: &lease.Error{}}, "failed in production"},
+		"a version's 404":        {call{target: production, status: 404}, ""},
+		"a preview":              {call{target: preview, status: 500}, ""},
 		"a call by name":         {call{status: 500}, ""},
 		"a plain route":          {call{route: &route.Route{Targets: make([]route.Target, 1)}, status: 500}, ""},
 	} {

@@ -134,6 +134,8 @@ func (c *call) failBrokenOff(err error) {
 		exit = &lease.Error{Public: "the function broke off its answer", Detail: err.Error()}
 	} else if exit.Own {
 		c.startMetering(true)
+	} else {
+		c.instanceLost = true
 	}
 	c.reportFunctionError(exit)
 }

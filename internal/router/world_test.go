@@ -274,6 +274,9 @@ func (w *world) Record(call usage.Call) {
 	w.usage = append(w.usage, call)
 }
 
+// CountVersion implements Outcomes.
+func (*world) CountVersion(string, *versions.Target, bool) {}
+
 // Count implements Outcomes.
 func (w *world) Count(_, trigger, function string, failed bool) {
 	w.mu.Lock()

@@ -69,6 +69,16 @@ type AliasTarget struct {
 	SwitchedAt metav1.Time `json:"switchedAt"`
 }
 
+// Of reports whether a is an alias of fn. One that has the label [FunctionUIDLabel] is no alias of a later function of
+// the same name. a may be nil.
+func (a *FunctionAlias) Of(fn *Function) bool {
+	if a == nil || a.Spec.FunctionName != fn.Name {
+		return false
+	}
+	uid := a.Labels[FunctionUIDLabel]
+	return uid == "" || uid == string(fn.UID)
+}
+
 // Primary returns the name of the alias's first version. It is blank while a digest has never matched one.
 func (a *FunctionAlias) Primary() string { return cmp.Or(a.Spec.Version, a.Status.ResolvedVersion) }
 

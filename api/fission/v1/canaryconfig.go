@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -14,6 +15,11 @@ const (
 	CanarySucceeded = "succeeded"
 	CanaryFailed    = "failed"
 )
+
+// CanaryRollingBack is the reason that is written to a canary's status before its weights are rolled back. Without it,
+// a leader that died between writing the weights and the final status would leave a canary that looks as if it had not
+// begun.
+const CanaryRollingBack = "RollingBack"
 
 // CanaryConfig moves the calls of a weighted HTTPTrigger from one function to another.
 // Its status is no subresource, because Fission's CLI writes it in plain updates.
@@ -61,6 +67,14 @@ type CanaryConfigStatus struct {
 // Finished reports whether the canary has succeeded or failed.
 func (c *CanaryConfig) Finished() bool {
 	return c.Status.Status == CanarySucceeded || c.Status.Status == CanaryFailed
+}
+
+// Condition returns the canary's Ready condition, or the zero value if it has none.
+func (c *CanaryConfig) Condition() metav1.Condition {
+	if ready := meta.FindStatusCondition(c.Status.Conditions, ConditionReady); ready != nil {
+		return *ready
+	}
+	return metav1.Condition{}
 }
 
 // Interval returns the time between two steps, or the reason why the canary cannot run.

@@ -23,6 +23,9 @@ const (
 	// ReplacesAnnotation on the FunctionAlias of a roll-out names the version that production had when that began. The
 	// alias decides production's calls only while that version is still the published one, so any publish ends it.
 	ReplacesAnnotation = "tenon.dev/replaces"
+	// StageAnnotation on a FunctionAlias says that it takes no call while its [Stage] is missing from the function's
+	// settings. So no order of events can run a stage with production's variables in place of its own.
+	StageAnnotation = "tenon.dev/stage"
 )
 
 // Past is a version that production has had.
@@ -63,6 +66,11 @@ type Stage struct {
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=200
 	Variables []fissionv1.Variable `json:"variables,omitempty"`
+}
+
+// Lacks reports whether an alias of fn needs a [Stage] that s does not have. s may be nil.
+func (s *FunctionSettings) Lacks(fn *fissionv1.Function, alias *fissionv1.FunctionAlias) bool {
+	return alias.Annotations[StageAnnotation] != "" && s.StageOf(fn, alias.Name).Alias == ""
 }
 
 // StageOf returns the settings of an alias of fn, or the zero value if it has none. s may be nil.

@@ -55,7 +55,7 @@ type FunctionSettingsSpec struct {
 	// Stages add to the function's FunctionAliases.
 	// +listType=map
 	// +listMapKey=alias
-	// +kubebuilder:validation:MaxItems=20
+	// +kubebuilder:validation:MaxItems=40
 	Stages []Stage `json:"stages,omitempty"`
 	// Revisions are the console's record of the function's code, the oldest first.
 	// +kubebuilder:validation:MaxItems=100

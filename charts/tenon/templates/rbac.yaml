@@ -343,6 +343,10 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["canaryconfigs", "httptriggers"]
     verbs: ["patch"]
+  # Moves an alias's weight, ends a roll-out, and deletes the stages of a function that is gone.
+  - apiGroups: ["fission.io"]
+    resources: ["canaryconfigs", "functionaliases"]
+    verbs: ["get", "list", "patch", "delete"]
   # Follows those that a watch trigger asks for.
   - apiGroups: [""]
     resources: ["pods", "replicationcontrollers", "services"]
@@ -547,6 +551,10 @@ rules:
   # Deploys the tenant's functions.
   - apiGroups: ["fission.io"]
     resources: ["functions", "httptriggers", "packages", "timetriggers"]
+    verbs: ["get", "list", "create", "patch", "delete"]
+  # Keeps their stages and roll-outs.
+  - apiGroups: ["fission.io"]
+    resources: ["canaryconfigs", "functionaliases"]
     verbs: ["get", "list", "create", "patch", "delete"]
   # Makes a language's environment when it is first needed.
   - apiGroups: ["fission.io"]

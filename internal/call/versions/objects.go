@@ -31,7 +31,7 @@ func (o Objects) Version(name string) *fissionv1.FunctionVersion {
 // Alias returns the function's alias of that name, or nil.
 func (o Objects) Alias(name string) *fissionv1.FunctionAlias {
 	for _, alias := range o.Aliases {
-		if alias.Name == name && alias.Spec.FunctionName == o.Function.Name {
+		if alias.Name == name && alias.Of(o.Function) {
 			return alias
 		}
 	}

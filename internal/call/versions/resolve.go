@@ -45,7 +45,7 @@ func (o Objects) Resolve(ref Ref) (*Split, error) {
 		return whole(o.target(v, "", "")), nil
 	case ref.Alias != "":
 		alias := o.Alias(ref.Alias)
-		if alias == nil {
+		if alias == nil || o.Settings.Lacks(o.Function, alias) {
 			message := fmt.Sprintf("the function %q has no stage or alias %.80q", o.Function.Name, ref.Alias)
 			return nil, &NotFoundError{AliasNotFound, message}
 		}

@@ -20,7 +20,11 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-var shop = Subject{"acme", "shop", "v2"}
+var shop = routed("acme", "shop", "v2")
+
+func routed(namespace, trigger, function string) Subject {
+	return Subject{Namespace: namespace, Trigger: trigger, Function: function}
+}
 
 func (c *Counter) call(s Subject, failed bool) { c.Count(s.Namespace, s.Trigger, s.Function, failed) }
 
@@ -31,7 +35,7 @@ func TestCounterCountsOnlyWhileItIsAsked(t *testing.T) {
 		first := c.read(shop)
 		for range 10 {
 			c.call(shop, false)
-			for _, other := range []Subject{{"other", "shop", "v2"}, {"acme", "other", "v2"}, {"acme", "shop", "v1"}} {
+			for _, other := range []Subject{routed("other", "shop", "v2"), routed("acme", "other", "v2"), routed("acme", "shop", "v1")} {
 				c.call(other, true)
 			}
 			time.Sleep(maxPoll)

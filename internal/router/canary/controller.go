@@ -1,8 +1,9 @@
-// Package canary moves a weighted trigger's calls to a new function step by step, and back if too many of them fail.
+// Package canary moves calls to new code step by step, and back if too many of them fail. It moves a weighted trigger's
+// calls from one function to another, or an alias's from one version to another.
 //
-// Before each step, this process must have observed a whole window of calls with the trigger at one version, and the
-// step's write is conditional on that version. So a restart, a second leader or an edit can delay a step, but can never
-// repeat one.
+// Before each step, this process must have observed a whole window of calls with that trigger or alias unchanged, and
+// the step's write is conditional on its resource version. So a restart, a second leader or an edit can delay a step,
+// but can never repeat one.
 package canary
 
 import (
@@ -21,6 +22,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
@@ -48,9 +50,10 @@ type Options struct {
 
 // Controller runs the canaries of all tenants. It implements [tenant.Part].
 type Controller struct {
-	opts    Options
-	tenants tenant.Table[tenant.Tenant]
-	queue   *work.Queue[types.NamespacedName]
+	opts      Options
+	functions *versions.Cache
+	tenants   tenant.Table[tenant.Tenant]
+	queue     *work.Queue[types.NamespacedName]
 	// windows maps a canary's name to its *window. Only the reconcile of that name touches a window.
 	windows sync.Map
 	moves   *prometheus.CounterVec
@@ -58,7 +61,7 @@ type Controller struct {
 
 // New returns a controller with no tenants. It must be called before the cluster runs.
 func New(opts Options) *Controller {
-	c := &Controller{opts: opts}
+	c := &Controller{opts: opts, functions: versions.NewCache(opts.Cluster.Routing)}
 	c.moves = promauto.With(opts.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "tenon_canary_moves_total", Help: "Changes that canaries made to weights, by direction.",
 	}, []string{"direction"})
@@ -79,9 +82,11 @@ func New(opts Options) *Controller {
 	opts.Cluster.HTTPTriggers.OnChange(func(namespace, name string) {
 		c.enqueue(namespace, func(canary *fissionv1.CanaryConfig) bool { return canary.Spec.Trigger == name })
 	})
-	opts.Cluster.Functions.OnChange(func(namespace, name string) {
+	c.functions.OnChange(func(namespace, name string) {
 		c.enqueue(namespace, func(canary *fissionv1.CanaryConfig) bool {
-			return canary.Spec.NewFunction == name || canary.Spec.OldFunction == name
+			trigger := opts.Cluster.HTTPTriggers.Get(namespace, canary.Spec.Trigger)
+			return canary.Spec.NewFunction == name || canary.Spec.OldFunction == name ||
+				trigger != nil && trigger.Spec.FunctionReference.Name == name
 		})
 	})
 	return c
@@ -97,7 +102,7 @@ func (c *Controller) Add(_ context.Context, t tenant.Tenant) error {
 	return nil
 }
 
-// Remove stops the canaries of t, and leaves their triggers' weights as they are.
+// Remove stops the canaries of t, and leaves the weights as they are.
 func (c *Controller) Remove(_ context.Context, t tenant.Tenant) error {
 	c.tenants.Take(t.Name)
 	c.enqueue(t.Name, anyCanary)
@@ -122,13 +127,15 @@ func (c *Controller) reconcile(ctx context.Context, key types.NamespacedName) er
 		c.windows.Delete(key)
 		return nil
 	}
-	trigger := c.opts.Cluster.HTTPTriggers.Get(key.Namespace, canary.Spec.Trigger)
-	r := &rollout{Controller: c, key: key, canary: canary, trigger: trigger}
-	if decided := r.condition(); decided.Reason == rollingBack {
+	split, obstacle := c.splitOf(canary)
+	r := &rollout{Controller: c, key: key, canary: canary, split: split}
+	if decided := canary.Condition(); decided.Reason == fissionv1.CanaryRollingBack {
 		return r.rollBack(ctx, decided.Message)
 	}
+	if split != nil {
+		obstacle = cmp.Or(r.missing(), r.obstacle(t))
+	}
 	interval, err := canary.Interval()
-	obstacle := r.obstacle(t)
 	if err != nil {
 		obstacle = kube.Problem("Invalid", err.Error())
 	}
@@ -136,36 +143,31 @@ func (c *Controller) reconcile(ctx context.Context, key types.NamespacedName) er
 		c.windows.Delete(key)
 		return r.report(ctx, cmp.Or(canary.Status.Status, fissionv1.CanaryPending), obstacle)
 	}
+	if refusal := r.refusal(); refusal != (kube.Verdict{}) {
+		return r.refuse(ctx, refusal)
+	}
+	if alias, ok := split.(aliasSplit); ok && alias.switched() { // a leader has died between its last two writes
+		return r.step(ctx, promoted, Counts{})
+	}
 	r.interval = max(interval, minPoll)
 	return r.observe(ctx)
 }
 
-// obstacle returns why the canary must wait, or the zero verdict.
+// obstacle returns why a canary that has all its objects must wait, or the zero verdict.
 func (r *rollout) obstacle(t *tenant.Tenant) kube.Verdict {
-	spec := &r.canary.Spec
-	if r.trigger == nil {
-		return problemf("TriggerNotFound", "There is no HTTPTrigger %.80q in this namespace; create it.", spec.Trigger)
-	}
-	if _, ok := r.weights(); !ok {
-		return problemf("TriggerNotWeighted",
-			"The HTTPTrigger %q must have functionref.type function-weights, and a weight for both %.80q and %.80q.",
-			spec.Trigger, spec.OldFunction, spec.NewFunction)
-	}
-	for _, name := range []string{spec.NewFunction, spec.OldFunction} {
-		if r.opts.Cluster.Functions.Get(t.Name, name) == nil {
-			return problemf("FunctionNotFound", "There is no Function %.80q in this namespace; create it.", name)
-		}
-	}
 	older := r.olderCanaries()
-	sameTrigger := func(other *fissionv1.CanaryConfig) bool { return other.Spec.Trigger == spec.Trigger }
+	sameSplit := func(other *fissionv1.CanaryConfig) bool {
+		theirs, _ := r.splitOf(other)
+		return theirs != nil && theirs.object().GetUID() == r.split.object().GetUID()
+	}
 	switch {
 	case len(older) == MaxPending:
 		return problemf("TooManyCanaries",
 			"A tenant can have %d canaries under way. This one starts when another has finished or is deleted.",
 			MaxPending)
-	case slices.ContainsFunc(older, sameTrigger):
+	case slices.ContainsFunc(older, sameSplit):
 		return kube.Problem("Duplicate",
-			"An older canary is moving the same trigger. This one starts when that has finished or is deleted.")
+			"An older canary is moving the same weights. This one starts when that has finished or is deleted.")
 	case t.Suspended:
 		const message = "The tenant is suspended. The canary goes on when it resumes."
 		return kube.Verdict{Reason: "Suspended", Message: message}

@@ -6,14 +6,20 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tenon-faas/tenon/internal/call/versions"
 )
 
 // forgetAfter is how long a router goes on counting a subject after it was last read.
 const forgetAfter = 6 * maxPoll
 
-// Subject names the calls that a trigger sends to one function. Like [Reading], it is sent between processes of
-// different releases, so it can only gain fields.
-type Subject struct{ Namespace, Trigger, Function string }
+// Subject names the calls that a trigger sends to one function, or those that one stage of a function sends to one of
+// its versions. Like [Reading], it is sent between processes of different releases, so it can only gain fields.
+type Subject struct {
+	Namespace, Trigger, Function string
+	// Stage and Version are set in place of Trigger.
+	Stage, Version string
+}
 
 // Counts holds the numbers of calls that have ended.
 type Counts struct{ Succeeded, Failed int64 }
@@ -41,9 +47,19 @@ type series struct {
 	expiry            *time.Timer
 }
 
-// Count adds a call that has ended.
+// Count adds a call of a weighted trigger that has ended.
 func (c *Counter) Count(namespace, trigger, function string, failed bool) {
-	found, _ := c.all.Load(Subject{namespace, trigger, function})
+	c.add(Subject{Namespace: namespace, Trigger: trigger, Function: function}, failed)
+}
+
+// CountVersion adds a call of a stage that has ended.
+func (c *Counter) CountVersion(namespace string, target *versions.Target, failed bool) {
+	key := &target.Key
+	c.add(Subject{Namespace: namespace, Function: key.Function, Stage: target.Stage, Version: key.Version}, failed)
+}
+
+func (c *Counter) add(subject Subject, failed bool) {
+	found, _ := c.all.Load(subject)
 	s, ok := found.(*series)
 	if !ok {
 		return

@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,47 +14,45 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 )
 
-const (
-	// rollingBack is the reason that is written to the status before the weights are rolled back. Without it, a leader
-	// that died between writing the weights and the final status would leave a canary that looks as if it had not
-	// begun.
-	rollingBack = "RollingBack"
-	// maxMissed is how many polls in a row may lack a router before that is reported.
-	maxMissed = 3
-)
+// maxMissed is how many polls in a row may lack a router before that is reported.
+const maxMissed = 3
 
 // rollout is the state of one reconcile of a pending canary.
 type rollout struct {
 	*Controller
 	key    types.NamespacedName
 	canary *fissionv1.CanaryConfig
-	// trigger is nil if there is none.
-	trigger  *fissionv1.HTTPTrigger
+	// split is nil if there is none.
+	split    split
 	interval time.Duration
 }
 
-func (r *rollout) condition() metav1.Condition {
-	if ready := meta.FindStatusCondition(r.canary.Status.Conditions, fissionv1.ConditionReady); ready != nil {
-		return *ready
+// refusal returns why the canary must not write to its alias, or the zero verdict.
+func (r *rollout) refusal() kube.Verdict {
+	if alias, ok := r.split.(aliasSplit); ok {
+		return alias.refusal()
 	}
-	return metav1.Condition{}
+	return kube.Verdict{}
 }
 
-// weights returns the trigger's current weights, and whether it has a weight for both of the canary's functions.
-func (r *rollout) weights() (weights, bool) {
-	if r.trigger == nil || r.trigger.Spec.FunctionReference.Type != fissionv1.ReferenceByWeights {
-		return weights{}, false
+// refuse marks the canary as failed, and leaves its alias as it is. That cannot be taken back, so it does nothing if
+// the cache is behind: the watch then brings the next reconcile.
+func (r *rollout) refuse(ctx context.Context, why kube.Verdict) error {
+	r.windows.Delete(r.key)
+	cached := r.split.object()
+	var stored fissionv1.FunctionAlias
+	err := r.opts.Cluster.Client.Get(ctx, client.ObjectKeyFromObject(cached), &stored)
+	if err != nil || stored.ResourceVersion != cached.GetResourceVersion() {
+		return client.IgnoreNotFound(err)
 	}
-	all := r.trigger.Spec.FunctionReference.FunctionWeights
-	older, hasOlder := all[r.canary.Spec.OldFunction]
-	newer, hasNewer := all[r.canary.Spec.NewFunction]
-	return weights{older, newer}, hasOlder && hasNewer
+	return r.report(ctx, fissionv1.CanaryFailed, why)
 }
 
-// window returns the canary's current window. It starts a new one if the canary or its trigger has changed.
+// window returns the canary's current window. It starts a new one if the canary or its split has changed.
 func (r *rollout) window() *window {
+	split := r.split.object()
 	b := windowInputs{
-		canary: r.canary.UID, trigger: r.trigger.UID, spec: r.canary.Spec, generation: r.trigger.Generation,
+		canary: r.canary.UID, split: split.GetUID(), spec: r.canary.Spec, generation: split.GetGeneration(),
 	}
 	found, _ := r.windows.Load(r.key)
 	w, ok := found.(*window)
@@ -70,9 +67,9 @@ func (r *rollout) window() *window {
 func (r *rollout) observe(ctx context.Context) error {
 	w := r.window()
 	spec := &r.canary.Spec
-	current, _ := r.weights()
+	current := r.split.weights()
 	ended := !time.Now().Before(w.ends)
-	readings, err := r.opts.Routers.Read(ctx, Subject{r.key.Namespace, spec.Trigger, spec.NewFunction})
+	readings, err := r.opts.Routers.Read(ctx, r.split.subject())
 	w.add(readings, err == nil)
 	if w.missed == maxMissed && ctx.Err() == nil {
 		r.opts.Log.Warn("a canary cannot read every router",
@@ -87,13 +84,13 @@ func (r *rollout) observe(ctx context.Context) error {
 	case w.sum.percentFailed() > int64(spec.FailureThreshold):
 		why := fmt.Sprintf("%d of %d calls to %q failed at a weight of %d. That is %d%%, and the threshold is %d%%.",
 			w.sum.Failed, w.sum.calls(), spec.NewFunction, current.newer, w.sum.percentFailed(), spec.FailureThreshold)
-		decided := kube.Verdict{Reason: rollingBack, Message: why}
+		decided := kube.Verdict{Reason: fissionv1.CanaryRollingBack, Message: why}
 		if err := r.report(ctx, fissionv1.CanaryPending, decided); err != nil {
 			return err
 		}
 		return r.rollBack(ctx, why)
 	case err != nil: // no step, since the failed calls may all be at the router that did not answer
-	case w.sum.calls() > 0, current == promoted:
+	case w.sum.calls() > 0, current == promoted && !r.split.needsCalls():
 		return r.step(ctx, current, w.sum)
 	default:
 		w.ends = time.Now().Add(r.interval)
@@ -118,11 +115,12 @@ func (r *rollout) progress(w *window, current weights) kube.Verdict {
 	return kube.Verdict{Ready: true, Reason: "Progressing", Message: message}
 }
 
-// step moves one increment of weight to the new function. seen are the calls of the window that has just ended.
+// step moves one increment of weight to the new function or version. seen are the calls of the window that has just ended.
 func (r *rollout) step(ctx context.Context, from weights, seen Counts) error {
 	spec := &r.canary.Spec
 	to := from.stepped(spec.WeightIncrement)
-	if err := r.setWeights(ctx, to, "forward"); err != nil {
+	final := to == promoted && (seen.calls() > 0 || !r.split.needsCalls())
+	if err := r.setWeights(ctx, to, final, "forward"); err != nil {
 		return err
 	}
 	message := fmt.Sprintf("%q has a weight of %d, and %q of %d.",
@@ -131,7 +129,7 @@ func (r *rollout) step(ctx context.Context, from weights, seen Counts) error {
 		message += fmt.Sprintf(" Before that, %d of %d calls to the first had failed.", seen.Failed, seen.calls())
 	}
 	r.windows.Delete(r.key)
-	if to != promoted { // the change of the trigger brings the next reconcile
+	if !final { // the change of the weights brings the next reconcile
 		r.opts.Cluster.Note(r.canary, "Stepped", message)
 		return nil
 	}
@@ -143,11 +141,11 @@ func (r *rollout) step(ctx context.Context, from weights, seen Counts) error {
 	return nil
 }
 
-// rollBack gives all calls to the old function, and marks the canary as failed. A trigger that no longer has both
-// functions is left alone.
+// rollBack gives all calls to the old function or version, and marks the canary as failed. A trigger that no longer has
+// both functions is left alone, and so is an alias that has been pointed elsewhere.
 func (r *rollout) rollBack(ctx context.Context, why string) error {
-	if _, ok := r.weights(); ok {
-		if err := r.setWeights(ctx, rolledBack, "back"); err != nil {
+	if r.split != nil && r.refusal() == (kube.Verdict{}) {
+		if err := r.setWeights(ctx, rolledBack, true, "back"); err != nil {
 			return err
 		}
 	}
@@ -155,15 +153,12 @@ func (r *rollout) rollBack(ctx context.Context, why string) error {
 	return r.report(ctx, fissionv1.CanaryFailed, kube.Problem("RolledBack", why))
 }
 
-func (r *rollout) setWeights(ctx context.Context, to weights, direction string) error {
-	if current, _ := r.weights(); current == to {
+func (r *rollout) setWeights(ctx context.Context, to weights, final bool, direction string) error {
+	written := r.split.with(to, final)
+	if equality.Semantic.DeepEqual(written, r.split.object()) {
 		return nil
 	}
-	written := r.trigger.DeepCopy()
-	all := written.Spec.FunctionReference.FunctionWeights
-	all[r.canary.Spec.OldFunction] = to.older
-	all[r.canary.Spec.NewFunction] = to.newer
-	patch := client.MergeFromWithOptions(r.trigger, client.MergeFromWithOptimisticLock{})
+	patch := client.MergeFromWithOptions(r.split.object(), client.MergeFromWithOptimisticLock{})
 	if err := r.opts.Cluster.Client.Patch(ctx, written, patch); err != nil {
 		return err
 	}

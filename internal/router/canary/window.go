@@ -11,9 +11,9 @@ import (
 // windowInputs is the configuration that a window's calls are evidence about. If any of it changes, the window starts
 // again.
 type windowInputs struct {
-	canary, trigger types.UID
-	spec            fissionv1.CanaryConfigSpec
-	// generation is the trigger's.
+	canary, split types.UID
+	spec          fissionv1.CanaryConfigSpec
+	// generation is the split's.
 	generation int64
 }
 
@@ -59,7 +59,7 @@ func (c Counts) calls() int64 { return c.Succeeded + c.Failed }
 // percentFailed rounds down, as Fission does.
 func (c Counts) percentFailed() int64 { return 100 * c.Failed / max(c.calls(), 1) }
 
-// weights are those of a canary's two functions.
+// weights are those of a canary's two functions or versions.
 type weights struct{ older, newer int64 }
 
 var rolledBack, promoted = weights{older: 100}, weights{newer: 100}

@@ -18,6 +18,8 @@ func consoleGrants() []Grant {
 		{Name: ConsoleRole, Role: Console, Scope: Tenant, Binding: ConsoleBinding, Rules: []Rule{
 			{Verbs: edit, Group: fission, Resources: of("functions", "httptriggers", "packages", "timetriggers"),
 				Why: "Deploys the tenant's functions"},
+			{Verbs: edit, Group: fission, Resources: of("canaryconfigs", "functionaliases"),
+				Why: "Keeps their stages and roll-outs"},
 			{Verbs: of("get", "list", "create"), Group: fission, Resources: of("environments"),
 				Why: "Makes a language's environment when it is first needed"},
 			{Verbs: append(edit, "update"), Group: tenon, Resources: of("functionsettings"),

@@ -258,6 +258,8 @@ func TenantGrant() Grant {
 			Why: "Says whether each is ready, and why not, and records a timer's runs"},
 		{Verbs: of("patch"), Group: fission, Resources: of("canaryconfigs", "httptriggers"),
 			Why: "Moves a canary's weights, and writes its status"},
+		{Verbs: of("get", "list", "patch", "delete"), Group: fission, Resources: of("canaryconfigs", "functionaliases"),
+			Why: "Moves an alias's weight, ends a roll-out, and deletes the stages of a function that is gone"},
 		{Verbs: of("list", "watch"), Resources: of("pods", "replicationcontrollers", "services"),
 			Why: "Follows those that a watch trigger asks for"},
 		{Verbs: of("list", "watch"), Group: batch, Resources: of("jobs"),
