@@ -2,17 +2,14 @@ package web
 
 import (
 	"cmp"
-	"embed"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tenon-faas/tenon/internal/console/api"
+	"github.com/tenon-faas/tenon/internal/console/starters"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
-
-//go:embed starters
-var starters embed.FS
 
 type listedFunction struct {
 	api.Summary
@@ -57,8 +54,7 @@ func (s *Site) newFunction(v *visit) error {
 	})
 	code := map[string]string{}
 	for _, language := range languages() {
-		text, _ := starters.ReadFile("starters/" + language + ".txt") // they are embedded
-		code[language] = string(text)
+		code[language] = starters.For(language)
 	}
 	chosen := v.URL.Query().Get("language")
 	if code[chosen] == "" {
