@@ -54,3 +54,8 @@ type CallCounts struct {
 	P95MS      float64 `json:"p95_ms"`
 	P99MS      float64 `json:"p99_ms"`
 }
+
+// AllMetrics is the answer to GET /metrics, which takes the same query.
+type AllMetrics struct {
+	Functions map[string]Metrics `json:"functions" doc:"Every function of the tenant, by name"`
+}
