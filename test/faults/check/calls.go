@@ -43,16 +43,36 @@ func OwnCode(h *history.History) error {
 	return found.asError("another's code served a call")
 }
 
-// Fresh checks that no call is served by code older than a deploy that was live before the call began.
+// OwnSettings checks that code from the console always ran with the variable that was deployed with it.
+func OwnSettings(h *history.History) error {
+	var found violations
+	fromConsole := map[history.Function]bool{}
+	for _, c := range h.Changes {
+		fromConsole[c.Function] = c.Via == history.Console
+	}
+	for _, r := range h.Runs {
+		if fromConsole[r.Function] && r.Setting != r.Version {
+			found.add("at %s, %s ran %s with the settings of v%d", r.At, r.Call, r.Stamp, r.Setting)
+		}
+	}
+	return found.asError("a version ran with another's settings")
+}
+
+// Fresh checks that no call is served by code that a deploy or a rollback had replaced before the call began.
 func Fresh(h *history.History) error {
 	var found violations
 	changes := changesOf(h)
 	for c, by := range served(h) {
-		newer := func(d history.Change) bool { return d.Version > by.Version && d.Live != 0 && d.Live < c.Began }
-		if at := slices.IndexFunc(changes[by.Function], newer); at >= 0 {
-			d := changes[by.Function][at]
-			found.add("at %s, %s was served by %s, though v%d was live at %s, by the %s API",
-				c.Began, c.ID, by, d.Version, d.Live, d.Via)
+		// The search goes back from the last change, and ends at one that asked for this version.
+		for _, d := range slices.Backward(changes[by.Function]) {
+			if d.Version == by.Version && (!d.Rollback || d.Began <= c.Ended || c.From == nil) {
+				break
+			}
+			if d.Live != 0 && d.Live < c.Began {
+				found.add("at %s, %s was served by %s, though v%d was live at %s, by the %s API",
+					c.Began, c.ID, by, d.Version, d.Live, d.Via)
+				break
+			}
 		}
 	}
 	return found.asError("old code served a call")

@@ -20,7 +20,7 @@ func All(h *history.History) error {
 
 // Safe applies the rules that must hold at any moment. Waiting cannot undo a violation of these.
 func Safe(h *history.History) error {
-	return errors.Join(Durable(h), OwnCode(h), Fresh(h), RanOnce(h), WarmCallsGoOn(h))
+	return errors.Join(Durable(h), BrokenRefused(h), OwnCode(h), OwnSettings(h), Fresh(h), RanOnce(h), WarmCallsGoOn(h))
 }
 
 // violations collects the violations of one rule.

@@ -31,7 +31,7 @@ func stamp(f history.Function, version int) history.Stamp {
 func answer(h *record, at history.Time, via history.Via, by history.Stamp) *history.Call {
 	id := fmt.Sprint("call-", len(h.Calls))
 	h.Calls = append(h.Calls, history.Call{Span: during(at, at+1), ID: id, To: by.Function, Via: via, Status: 200, From: &by})
-	h.Runs = append(h.Runs, history.Run{At: at, Call: id, Stamp: by})
+	h.Runs = append(h.Runs, history.Run{At: at, Call: id, Stamp: by, Setting: by.Version})
 	charge(h, by.Function, 1)
 	return &h.Calls[len(h.Calls)-1]
 }
@@ -49,7 +49,8 @@ func charge(h *record, f history.Function, calls int64) {
 }
 
 // validHistory returns a history that passes. Version n is deployed from the time 100n, is live at 100n+20, and is called from 100n+30.
-// Both functions are deleted at 50 and end at version 6. The fault is from 300 to 400.
+// Both functions are deleted at 50 and end at version 6. The fault is from 300 to 400. shop is rolled back
+// to version 6, which it has, at 615.
 func validHistory() *record {
 	h := &record{
 		Tenants: []history.Tenant{
@@ -84,6 +85,9 @@ func validHistory() *record {
 			}
 		}
 	}
+	h.Changes = append(h.Changes, history.Change{
+		Span: during(615, 616), Stamp: stamp(shop, 6), Via: history.Console, Rollback: true, Acknowledged: true, Live: 617,
+	})
 	return h
 }
 
@@ -110,6 +114,13 @@ func TestEachRule(t *testing.T) {
 		little, harmless       = "too little was acknowledged", "did not take effect"
 	)
 	killRouter := func(h *record) { h.Faults[0].Unflushed = new(during(320, 340)) }
+	// rollBack takes shop from version 2 back to version 1, from the time 250.
+	rollBack := func(h *record) {
+		at := slices.IndexFunc(h.Changes, func(c history.Change) bool { return c.Stamp == stamp(shop, 3) })
+		h.Changes = slices.Insert(h.Changes, at, history.Change{
+			Span: during(250, 255), Stamp: stamp(shop, 1), Via: history.Console, Rollback: true, Acknowledged: true, Live: 260,
+		})
+	}
 	plain := func(*history.Object) {}
 	for _, tt := range []struct {
 		name string
@@ -143,6 +154,25 @@ func TestEachRule(t *testing.T) {
 		{"old code answers", stale, func(h *record) { answer(h, 221, history.Router, stamp(team, 1)) }},
 		{"old code only runs it", stale, func(h *record) { fail(h, 221, stamp(team, 1), 0) }},
 		{"old code answers before the update is live", "", func(h *record) { answer(h, 219, history.Router, stamp(team, 1)) }},
+
+		{"old code answers after a rollback to it", "", func(h *record) {
+			rollBack(h)
+			answer(h, 270, history.Router, stamp(shop, 1))
+		}},
+		{"it answers before that rollback", stale, func(h *record) {
+			rollBack(h)
+			answer(h, 240, history.Router, stamp(shop, 1))
+		}},
+		{"the code that was rolled back answers", stale, func(h *record) {
+			rollBack(h)
+			answer(h, 270, history.Router, stamp(shop, 2))
+		}},
+
+		{"new code runs with the old variable", "another's settings", func(h *record) {
+			answer(h, 250, history.Router, stamp(shop, 2))
+			h.Runs[len(h.Runs)-1].Setting = 1
+		}},
+		{"broken code is acknowledged", "broken code was published", func(h *record) { change(h, stamp(shop, 3)).Broken = true }},
 
 		{"a call runs twice", twice, func(h *record) { h.Runs = append(h.Runs, h.Runs[0]) }},
 		{"a failed call runs twice", twice, func(h *record) {

@@ -46,6 +46,8 @@ func EnoughCoverage(h *history.History) error {
 		switch {
 		case c.Version == 0 && c.Acknowledged:
 			counts[fmt.Sprint(c.Via, " deletes")]++
+		case c.Live != 0 && c.Rollback:
+			counts["rollbacks"]++
 		case c.Live != 0 && c.Archive:
 			counts[fmt.Sprint(c.Via, " deploys of archives")]++
 		case c.Live != 0:
@@ -66,6 +68,7 @@ func EnoughCoverage(h *history.History) error {
 	for what, least := range map[string]int{
 		"console deploys of archives":       leastDeploys,
 		"console deploys of inline code":    leastDeploys,
+		"rollbacks":                         1,
 		"console deletes":                   1,
 		"kubernetes deploys of archives":    leastDeploys,
 		"kubernetes deploys of inline code": leastDeploys,

@@ -14,7 +14,7 @@ func Durable(h *history.History) error {
 		possible := []int{0}
 		for _, c := range changes[r.Function] {
 			switch {
-			case c.Began > r.Began:
+			case c.Began > r.Began, c.Broken:
 			case c.Acknowledged:
 				possible = []int{c.Version}
 			default:
@@ -28,6 +28,17 @@ func Durable(h *history.History) error {
 		}
 	}
 	return found.asError("an acknowledged change was lost")
+}
+
+// BrokenRefused checks that no deploy of code that cannot load was acknowledged.
+func BrokenRefused(h *history.History) error {
+	var found violations
+	for _, c := range h.Changes {
+		if c.Broken && c.Acknowledged {
+			found.add("at %s, %s", c.Began, c.Stamp)
+		}
+	}
+	return found.asError("broken code was published")
 }
 
 // Converged checks that every function of the remaining tenants was read after its last change, and then called. Each

@@ -20,7 +20,7 @@ func NoOrphans(objects []history.Object) error {
 		function, exists := functions[[2]string{o.Namespace, o.For}]
 		// These kinds stay when a namespace stops being a tenant.
 		kept := o.Kind == history.KindFunction || o.Kind == history.KindPackage || o.Kind == history.KindSettings ||
-			o.Kind == history.KindTrigger
+			o.Kind == history.KindTrigger || o.Kind == history.KindVersion
 		switch {
 		case o.Unfinished:
 			found.add("%s is of a change that never ended", o)

@@ -87,6 +87,10 @@ type Change struct {
 	Via Via
 	// Archive is set for code in storage.
 	Archive bool
+	// Rollback is set if the version is one that the function has had before.
+	Rollback bool `json:",omitempty"`
+	// Broken is set for code that cannot load. Tenon must refuse it, so it is never acknowledged.
+	Broken bool `json:",omitempty"`
 	// Acknowledged is set if Tenon reported success. Otherwise the change may or may not have been made.
 	Acknowledged bool
 	// Live is when Tenon had promised that no new call reaches earlier code.
@@ -122,6 +126,8 @@ type Run struct {
 	At   Time
 	Call string
 	Stamp
+	// Setting is the value of a variable, which each deploy through the console sets to its version.
+	Setting int
 }
 
 // Fault is an injected failure. Its span lasts until Tenon has recovered.
@@ -148,6 +154,7 @@ const (
 	KindTenant   = "Tenant"
 	KindFunction = "Function"
 	KindPackage  = "Package"
+	KindVersion  = "FunctionVersion"
 	KindSettings = "FunctionSettings"
 	KindTrigger  = "HTTPTrigger"
 	KindPod      = "Pod"

@@ -57,6 +57,7 @@ func (w *Workload) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	var report struct {
 		Run, Call string
 		history.Stamp
+		Setting int
 	}
 	if err := json.NewDecoder(r.Body).Decode(&report); err != nil {
 		http.Error(out, err.Error(), http.StatusBadRequest)
@@ -64,7 +65,8 @@ func (w *Workload) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	}
 	w.Write(func(h *history.History) {
 		if _, again := w.seenRuns.LoadOrStore(report.Run, nil); !again {
-			h.Runs = append(h.Runs, history.Run{At: w.Now(), Call: report.Call, Stamp: report.Stamp})
+			run := history.Run{At: w.Now(), Call: report.Call, Stamp: report.Stamp, Setting: report.Setting}
+			h.Runs = append(h.Runs, run)
 		}
 	})
 	out.WriteHeader(http.StatusNoContent)

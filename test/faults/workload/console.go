@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/tenon-faas/tenon/internal/auth/account"
 	"github.com/tenon-faas/tenon/test/faults/history"
@@ -18,6 +19,8 @@ const jsonType = "application/json"
 type consoleAPI struct {
 	w     *Workload
 	token string
+	// revisions has the console's number for each version whose deploy was acknowledged.
+	revisions map[history.Stamp]int
 }
 
 func (*consoleAPI) via() history.Via { return history.Console }
@@ -33,31 +36,52 @@ func (c *consoleAPI) signUp(ctx context.Context) error {
 }
 
 func (c *consoleAPI) deploy(ctx context.Context, d deployment) (func(context.Context) bool, error) {
+	method, path := http.MethodPut, "/functions/"+d.Name+"/code"
+	body, contentType := c.bodyOf(d)
+	switch {
+	case d.rollback:
+		method, path = http.MethodPost, "/functions/"+d.Name+"/rollback"
+	case !d.exists:
+		method, path = http.MethodPost, "/functions"
+	case d.archive:
+		path = "/functions/" + d.Name + "/archive"
+	}
+	body, err := c.write(ctx, method, path, body, contentType, http.StatusOK, http.StatusCreated)
+	var done struct {
+		Live     bool
+		Revision int
+	}
+	if err == nil {
+		err = json.Unmarshal(body, &done)
+		c.revisions[d.Stamp] = done.Revision
+	}
+	return func(context.Context) bool { return done.Live }, err
+}
+
+// bodyOf returns the request for a deployment. Its code comes with a variable that holds the same version.
+func (c *consoleAPI) bodyOf(d deployment) (body []byte, contentType string) {
+	if d.rollback {
+		return fmt.Appendf(nil, `{"revision":%d,"no_check":%t}`, c.revisions[d.Stamp], d.unchecked), jsonType
+	}
 	source := c.w.source(d.Stamp)
-	body, _ := json.Marshal(map[string]any{
+	if d.broken {
+		source = append(source, "\n}"...)
+	}
+	env := fmt.Sprintf(`{"VERSION":"%d"}`, d.Version)
+	if d.archive {
+		return form("archive", zipped(source), "name", d.Name, "language", "nodejs", "public", "true",
+			"methods", "GET,POST", "env", env, "no_check", strconv.FormatBool(d.unchecked))
+	}
+	body, _ = json.Marshal(map[string]any{
 		"name":     d.Name,
 		"language": "nodejs",
 		"code":     string(source),
 		"public":   true,
 		"methods":  []string{"GET", "POST"},
+		"env":      json.RawMessage(env),
+		"no_check": d.unchecked,
 	})
-	method := http.MethodPut
-	path := "/functions/" + d.Name + "/code"
-	contentType := jsonType
-	if d.archive {
-		path = "/functions/" + d.Name + "/archive"
-		body, contentType = form("archive", zipped(source),
-			"name", d.Name, "language", "nodejs", "public", "true", "methods", "GET,POST")
-	}
-	if !d.exists {
-		method, path = http.MethodPost, "/functions"
-	}
-	body, err := c.write(ctx, method, path, body, contentType, http.StatusOK, http.StatusCreated)
-	var done struct{ Live bool }
-	if err == nil {
-		err = json.Unmarshal(body, &done)
-	}
-	return func(context.Context) bool { return done.Live }, err
+	return body, jsonType
 }
 
 func (c *consoleAPI) remove(ctx context.Context, function string) error {

@@ -51,6 +51,9 @@ type deployment struct {
 	exists bool
 	// inPlace prefers editing the function's Package to creating another.
 	inPlace bool
+	// These are only for the console. rollback goes back to a version that was acknowledged, broken sends code with a
+	// syntax error, and unchecked publishes the code without loading it.
+	rollback, broken, unchecked bool
 }
 
 // profile says how a tenant behaves.
@@ -79,12 +82,13 @@ type driver struct {
 	recreate      atomic.Bool
 
 	// Only the writer uses these fields.
-	tenantIndex  int             // the current tenant's index in History.Tenants
-	incarnations int             // how often the namespace has been created
-	version      int             // the last version that was deployed
-	abandoned    int             // how many half-changed functions the tenant has left behind
-	exists       map[string]bool // has an entry for each function that the tenant has touched
-	failing      bool            // whether the last change failed
+	tenantIndex  int              // the current tenant's index in History.Tenants
+	incarnations int              // how often the namespace has been created
+	version      int              // the last version that was deployed
+	abandoned    int              // how many half-changed functions the tenant has left behind
+	exists       map[string]bool  // has an entry for each function that the tenant has touched
+	acknowledged map[string][]int // each function's acknowledged versions since it was last deleted
+	failing      bool             // whether the last change failed
 
 	// signedUp is write-locked while the namespace may not exist. Each call through the console holds a read lock,
 	// because such a call would recreate the namespace without the writer knowing.
@@ -114,7 +118,7 @@ func newDriver(w *Workload, name string, api api, profile profile, seed uint64) 
 func (dr *driver) deploySteady(ctx context.Context, functions ...string) {
 	dr.createNamespace(ctx)
 	for _, name := range functions {
-		retryUntilDone(ctx, func() error { return dr.deploy(ctx, name, false, false) })
+		retryUntilDone(ctx, func() error { return dr.deploy(ctx, dr.next(name)) })
 	}
 }
 
@@ -147,18 +151,26 @@ func (dr *driver) makeChange(ctx context.Context) {
 		dr.exists[name] = r.Version != 0
 	}
 	var err error
+	earlier := dr.acknowledged[name]
+	hasVersions := dr.api.via() == history.Console && dr.exists[name] && len(earlier) > 0
+	d := dr.next(name)
 	switch {
 	case what == 0 && dr.relabels:
 		dr.relabel(ctx)
 	case what < 3 && dr.exists[name]:
 		err = dr.remove(ctx, name)
+	case what < 5 && hasVersions && len(earlier) > 1:
+		d.Version, d.rollback = earlier[len(earlier)-2], true
+		err = dr.deploy(ctx, d)
 	default:
-		err = dr.deploy(ctx, name, archive, inPlace)
+		d.archive, d.inPlace = archive, inPlace
+		d.broken = what == 5 && hasVersions && !d.unchecked
+		err = dr.deploy(ctx, d)
 	}
 	// The tenant abandons the first function that an outage leaves half changed, and goes on under another name.
 	// Otherwise its next change would do the cleanup that Tenon must do.
 	first := !dr.failing
-	dr.failing = err != nil
+	dr.failing = err != nil && !d.broken
 	if first && errors.Is(err, errCutShort) && dr.abandoned < maxAbandoned {
 		dr.mu.Lock()
 		defer dr.mu.Unlock()
@@ -171,21 +183,26 @@ func (dr *driver) function(name string) history.Function {
 	return history.Function{Tenant: dr.tenant.ID, Name: name}
 }
 
-func (dr *driver) deploy(ctx context.Context, name string, archive, inPlace bool) error {
+// next returns the deployment of a new version of a function.
+func (dr *driver) next(name string) deployment {
 	dr.version++
-	c := history.Change{
-		Stamp:   history.Stamp{Function: dr.function(name), Version: dr.version},
-		Via:     dr.api.via(),
-		Archive: archive,
-	}
+	stamp := history.Stamp{Function: dr.function(name), Version: dr.version}
+	return deployment{Stamp: stamp, exists: dr.exists[name], unchecked: !dr.called}
+}
+
+func (dr *driver) deploy(ctx context.Context, d deployment) error {
+	c := history.Change{Stamp: d.Stamp, Via: dr.api.via(), Archive: d.archive, Rollback: d.rollback, Broken: d.broken}
 	began := dr.w.Now()
-	confirm, err := dr.api.deploy(ctx, deployment{c.Stamp, archive, dr.exists[name], inPlace})
+	confirm, err := dr.api.deploy(ctx, d)
 	c.Span = dr.w.Since(began)
 	c.Acknowledged = err == nil
 	if c.Acknowledged && confirm(ctx) {
 		c.Live = dr.w.Now()
 	}
-	dr.exists[name] = dr.exists[name] || c.Acknowledged
+	if c.Acknowledged {
+		dr.exists[d.Name] = true
+		dr.acknowledged[d.Name] = append(dr.acknowledged[d.Name], d.Version)
+	}
 	dr.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
 	return err
 }
@@ -206,6 +223,7 @@ func (dr *driver) remove(ctx context.Context, name string) (failures error) {
 	}
 	dr.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
 	dr.exists[name] = false
+	delete(dr.acknowledged, name)
 	return failures
 }
 
@@ -228,6 +246,7 @@ func (dr *driver) createNamespace(ctx context.Context) bool {
 	})
 	dr.updateTenant(func(own *history.Tenant) { *own = t })
 	dr.exists, dr.abandoned = map[string]bool{}, 0
+	dr.acknowledged = map[string][]int{}
 	dr.await(ctx, tenant.Active)
 	dr.signedUp.Unlock()
 	return true

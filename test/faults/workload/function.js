@@ -6,6 +6,7 @@ const { setTimeout } = require("node:timers/promises");
 
 /** @type {{ observer: string, stamp: object }} */
 const { observer, stamp } = "SETTINGS";
+const setting = Number(process.env.VERSION ?? 0);
 const agent = new http.Agent({ keepAlive: true });
 
 /**
@@ -24,7 +25,7 @@ async function tell(report) {
 
 /** @param {{ request: { query: Record<string, string> } }} context */
 module.exports = async ({ request }) => {
-  const report = JSON.stringify({ Run: randomUUID(), Call: request.query.call, ...stamp });
+  const report = JSON.stringify({ Run: randomUUID(), Call: request.query.call, Setting: setting, ...stamp });
   while (!(await tell(report))) {
     await setTimeout(50);
   }

@@ -30,19 +30,18 @@ func (dr *driver) read(ctx context.Context, name string) (history.Reading, error
 	r := history.Reading{Stamp: history.Stamp{Function: dr.function(name)}}
 	began := dr.w.Now()
 	var fn fissionv1.Function
-	var pkg fissionv1.Package
+	var stored fissionv1.Archive
 	err := dr.w.target.Kube.Get(ctx, client.ObjectKey{Namespace: dr.tenant.Namespace, Name: name}, &fn)
 	if err == nil {
-		key := client.ObjectKey{Namespace: dr.tenant.Namespace, Name: fn.Spec.Package.PackageRef.Name}
-		err = dr.w.target.Kube.Get(ctx, key, &pkg)
+		stored, err = dr.w.archiveOf(ctx, &fn)
 	}
 	// An API server that is starting can answer 404 for a kind that it does not know yet.
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(status) {
 		err = nil
 	} else if err == nil {
-		code := answer{http.StatusOK, pkg.Spec.Deployment.Literal}
-		if id, stored := blobs.ID(pkg.Spec.Deployment.URL); stored {
+		code := answer{http.StatusOK, stored.Literal}
+		if id, stored := blobs.ID(stored.URL); stored {
 			code = dr.w.send(ctx, http.MethodGet, dr.w.target.Storage+"?id="+id, nil)
 		}
 		r.Version = dr.w.versionOf(r.Function, code.body)
@@ -57,6 +56,20 @@ func (dr *driver) read(ctx context.Context, name string) (history.Reading, error
 		dr.w.Write(func(h *history.History) { h.Readings = append(h.Readings, r) })
 	}
 	return r, err
+}
+
+// archiveOf returns the code of a function's published version, or else that of its Package.
+func (w *Workload) archiveOf(ctx context.Context, fn *fissionv1.Function) (fissionv1.Archive, error) {
+	if name := fn.Annotations[tenonv1.VersionAnnotation]; name != "" {
+		var version fissionv1.FunctionVersion
+		if err := w.target.Kube.Get(ctx, client.ObjectKey{Namespace: fn.Namespace, Name: name}, &version); err != nil {
+			return fissionv1.Archive{}, err
+		}
+		return version.Spec.Code.Deployment.Archive(), nil
+	}
+	var pkg fissionv1.Package
+	err := w.target.Kube.Get(ctx, client.ObjectKey{Namespace: fn.Namespace, Name: fn.Spec.Package.PackageRef.Name}, &pkg)
+	return pkg.Spec.Deployment, err
 }
 
 // ReadAndCallAll reads each function that the remaining tenants have had, and calls it at each router. Call it after
@@ -93,7 +106,7 @@ func (w *Workload) Unlabel(ctx context.Context) (err error) {
 // ListObjects lists the objects in the workload's namespaces.
 func (w *Workload) ListObjects(ctx context.Context) (objects []history.Object, err error) {
 	lists := []client.ObjectList{
-		&corev1.NamespaceList{}, &fissionv1.FunctionList{}, &fissionv1.PackageList{},
+		&corev1.NamespaceList{}, &fissionv1.FunctionList{}, &fissionv1.FunctionVersionList{}, &fissionv1.PackageList{},
 		&fissionv1.HTTPTriggerList{}, &tenonv1.FunctionSettingsList{}, &corev1.PodList{},
 	}
 	if w.target.Provisions {
@@ -130,6 +143,8 @@ func describe(obj client.Object) history.Object {
 	case *fissionv1.Function:
 		o.Runs = string(obj.UID) + " " + obj.Status.Revision
 		o.Package = obj.Spec.Package.PackageRef.Name
+	case *fissionv1.FunctionVersion:
+		o.For = obj.Spec.FunctionName
 	case *corev1.Pod:
 		o.For = obj.Labels["functionName"]
 		o.Runs = obj.Labels["functionUid"] + " " + obj.Labels[podmeta.RevisionLabel]

@@ -75,15 +75,16 @@ func New(target Target, recorder *history.Recorder, seed uint64) *Workload {
 		add(name, &kubernetesAPI{w: w, name: fmt.Sprintf("faults-%s-%s", run, name), plan: plan}, profile)
 	}
 	viaConsole := func(name string, profile profile) {
-		add(name, &consoleAPI{w: w, token: fmt.Sprintf("faults-%s-%s", run, name)}, profile)
+		token := fmt.Sprintf("faults-%s-%s", run, name)
+		add(name, &consoleAPI{w: w, token: token, revisions: map[history.Stamp]int{}}, profile)
 	}
 	viaKubernetes("steady", plan.Team, profile{called: true, steady: true})
 	viaKubernetes("team", plan.Team, profile{called: true, pause: time.Second, lifetime: 12, relabels: true})
 	viaKubernetes("standard", PlanWithoutWorkers, profile{called: true, pause: time.Second, lifetime: 8})
 	viaConsole("stays", profile{called: true, pause: time.Second})
 	viaConsole("leaves", profile{called: true, pause: time.Second, lifetime: 6})
-	// A function that nobody calls needs no instance, so this tenant can make changes so often that a fault is likely
-	// to interrupt one.
+	// Code that is neither checked nor called needs no instance, so this tenant can make changes so often that a fault
+	// is likely to interrupt one.
 	viaConsole("restless", profile{pause: 400 * time.Millisecond})
 	// On a cluster the first steady tenant's instances are pods, and this one's are in workers.
 	viaKubernetes("steady-standard", plan.Standard, profile{called: true, steady: true})
