@@ -7,13 +7,11 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"mime/multipart"
 	"net/http"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -126,59 +124,6 @@ func (p *platform) signUps(ctx context.Context) ([]row, error) {
 	progress("p50 of the sign-in %s, the deploy %s, the call %s",
 		ms(steps.signIn.percentile(50)), ms(steps.deploy.percentile(50)), ms(steps.call.percentile(50)))
 	return []row{timeRow("sign-in → deploy → first 200, Python"+p.where(), all, nil, limit)}, nil
-}
-
-// updates times a PUT of new code until that code first answers, while other callers call the
-// function without a pause.
-func (p *platform) updates(ctx context.Context) ([]row, error) {
-	const callers, limit = 4, 150 * time.Millisecond
-	u, err := p.newUser(ctx)
-	if err := cmp.Or(err, u.markForCleanUp(ctx)); err != nil {
-		return nil, err
-	}
-	var calls, failed, acknowledged atomic.Int64
-	var done atomic.Bool
-	var load sync.WaitGroup
-	defer load.Wait()
-	defer done.Store(true)
-	for range callers {
-		load.Go(func() {
-			for !done.Load() {
-				least := acknowledged.Load()
-				if version, err := u.version(ctx); err != nil || int64(version) < least {
-					failed.Add(1)
-				}
-				calls.Add(1)
-			}
-		})
-	}
-	var all samples
-	for version := 1; version <= 30; version++ {
-		time.Sleep(3 * quiet)
-		err := all.time(func() error {
-			if err := u.update(ctx, "f", version); err != nil {
-				return err
-			}
-			acknowledged.Store(int64(version))
-			if got, err := u.version(ctx); err != nil || got != version {
-				return errors.Join(err, fmt.Errorf("version %d answered after %d was deployed", got, version))
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	got := all.percentile(50)
-	return []row{
-		{"update → new code answering, under load", "p50 " + ms(got), "≤ " + ms(limit), got <= limit},
-		{
-			name:     "calls that failed or were stale meanwhile",
-			measured: fmt.Sprintf("%d of %d", failed.Load(), calls.Load()),
-			target:   "0",
-			met:      failed.Load() == 0,
-		},
-	}, nil
 }
 
 // uploads compares the server's resident memory before ten uploads with its peak during them.

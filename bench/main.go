@@ -93,7 +93,8 @@ func (p *platform) serveBenchmarks(idle int) []benchmark {
 	return []benchmark{
 		{"first-call", p.firstCall}, {"active", p.labelToActive},
 		{"warm", p.warmCalls}, {"requests", p.browserMix}, {"fairness", p.fairness}, {"overhead", p.overhead},
-		{"update", p.updates}, {"upload", p.uploads}, {"crowded", p.crowdedTenant}, {"greedy", p.greedyClients},
+		{"update", p.updates}, {"apply", p.secondApply},
+		{"upload", p.uploads}, {"crowded", p.crowdedTenant}, {"greedy", p.greedyClients},
 		{"idle", func(ctx context.Context) ([]row, error) { return p.idleTenants(ctx, idle) }},
 		{"pages", p.pages},
 	}
