@@ -18,6 +18,7 @@ func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		loginCommand(), logoutCommand(), deployCommand(), invokeCommand(), callsCommand(), logsCommand(),
 		listCommand(), setCommand(), revisionsCommand(), rollbackCommand(), deleteCommand(),
+		stageCommand(), promoteCommand(), rolloutCommand(),
 		scheduleCommand(), secretCommand(), keyCommand(), quotaCommand(), auditCommand(),
 	}
 }

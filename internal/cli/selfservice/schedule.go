@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
@@ -38,10 +39,14 @@ func setScheduleCommand() *cobra.Command {
 	name := cmd.Flags().String("name", "", "the schedule's name, for a function with several (default: the function's)")
 	method := cmd.Flags().String("method", "", "the calls' method (POST at first)")
 	path := cmd.Flags().String("path", "", "the calls' path and query")
+	stage := cmd.Flags().String("stage", "", "the stage that it calls (production at first)")
 	return define(cmd, func(s *session, args []string) error {
 		fields := api.NewSchedule{Name: cmp.Or(*name, args[0]), FunctionName: args[0], Cron: args[1], Method: method}
 		if cmd.Flags().Changed("path") {
 			fields.Subpath = path
+		}
+		if cmd.Flags().Changed("stage") {
+			fields.Stage = stage
 		}
 		own := "/timetriggers/" + url.PathEscape(fields.Name)
 		var schedule api.Schedule
@@ -57,12 +62,20 @@ func setScheduleCommand() *cobra.Command {
 			return err
 		}
 		return s.result(answer, func() {
-			s.print("The schedule %s calls %s next at:", schedule.Name, schedule.Function)
+			s.print("The schedule %s calls %s next at:", schedule.Name, calledBy(schedule))
 			for _, next := range schedule.NextRuns {
 				s.print("  %s %s", next.Format(runFormat), schedule.Timezone)
 			}
 		})
 	})
+}
+
+// calledBy returns a schedule's function, with its stage unless that is production.
+func calledBy(schedule api.Schedule) string {
+	if schedule.Stage == "" || schedule.Stage == tenonv1.Production {
+		return schedule.Function
+	}
+	return schedule.Function + ":" + schedule.Stage
 }
 
 func listSchedules(s *session, _ []string) error {
@@ -77,7 +90,8 @@ func listSchedules(s *session, _ []string) error {
 			if t.NextRun != nil {
 				next = t.NextRun.Format(runFormat) + " " + t.Timezone
 			}
-			return []string{t.Name, t.Function, t.Cron, next, relative(t.LastRun), cmp.Or(t.Message, t.LastResult, "-")}
+			result := cmp.Or(t.Message, t.LastResult, "-")
+			return []string{t.Name, calledBy(t), t.Cron, next, relative(t.LastRun), result}
 		}), "There is no schedule yet; tenon schedule set FUNCTION CRON makes one.")
 	})
 }

@@ -1,6 +1,10 @@
 package api
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
 
 // FunctionStage is a name that points at one of a function's revisions, and has a host and variables of its own.
 type FunctionStage struct {
@@ -41,8 +45,35 @@ type Promotion struct {
 type RolloutPlan struct {
 	Share     int    `json:"share,omitempty" doc:"The percentage of the calls that it gets at once, 10 by default"`
 	Step      int    `json:"step,omitempty" doc:"The percentage that each step adds, the share by default"`
-	Interval  string `json:"interval,omitempty" doc:"The time between steps, 1m by default"`
+	Interval  string `json:"interval,omitempty" doc:"The time between steps, from 1s to 24h. 1m by default"`
 	MaxErrors *int   `json:"max_errors,omitempty" doc:"The percentage of failed calls above which all calls go back, 5 by default"`
+}
+
+// The defaults of a [RolloutPlan].
+const (
+	DefaultShare     = 10
+	DefaultInterval  = "1m"
+	DefaultMaxErrors = 5
+)
+
+// Complete returns the plan with its defaults filled in, or says which field is wrong.
+func (p RolloutPlan) Complete() (RolloutPlan, error) {
+	p.Share = cmp.Or(p.Share, DefaultShare)
+	p.Step = cmp.Or(p.Step, p.Share)
+	p.Interval = cmp.Or(p.Interval, DefaultInterval)
+	p.MaxErrors = cmp.Or(p.MaxErrors, new(DefaultMaxErrors))
+	interval, err := time.ParseDuration(p.Interval)
+	switch {
+	case p.Share < 1 || p.Share > 100:
+		return p, fmt.Errorf("share is %d; use a percentage from 1 to 100", p.Share)
+	case p.Step < 1 || p.Step > 100:
+		return p, fmt.Errorf("step is %d; use a percentage from 1 to 100", p.Step)
+	case *p.MaxErrors < 0 || *p.MaxErrors > 100:
+		return p, fmt.Errorf("max_errors is %d; use a percentage from 0 to 100", *p.MaxErrors)
+	case err != nil || interval < time.Second || interval > 24*time.Hour || len(p.Interval) > 32:
+		return p, fmt.Errorf("interval is %.80q; write a time such as 30s or 5m, from 1s to 24h", p.Interval)
+	}
+	return p, nil
 }
 
 // The values of [Rollout.State].
