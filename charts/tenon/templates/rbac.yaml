@@ -331,7 +331,7 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["packages"]
     verbs: ["get", "patch"]
-  # Points a function at its package's new version after a build.
+  # Points a function at its package's new version after a build or an edit, and publishes versions.
   - apiGroups: ["fission.io"]
     resources: ["functions"]
     verbs: ["patch"]
@@ -363,7 +363,7 @@ rules:
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
     verbs: ["get", "list", "delete"]
-  # Applies the settings that came with new code, once that is built.
+  # Moves the revisions and variables of an earlier release into versions.
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
     verbs: ["update"]
@@ -371,6 +371,18 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["environments"]
     verbs: ["get"]
+  # Makes the versions that spec.versioning asks for, and deletes those that are no longer kept.
+  - apiGroups: ["fission.io"]
+    resources: ["functionversions"]
+    verbs: ["get", "list", "create", "patch", "delete"]
+  # Checks first that no trigger names such a version.
+  - apiGroups: ["fission.io"]
+    resources: ["kuberneteswatchtriggers", "messagequeuetriggers"]
+    verbs: ["list"]
+  # Says which version each alias has, and which it has had.
+  - apiGroups: ["fission.io"]
+    resources: ["functionaliases/status"]
+    verbs: ["patch"]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -452,11 +464,11 @@ metadata:
   labels:
     {{- include "tenon.labels" . | nindent 4 }}
 rules:
-  # Keeps the archives that a Package in any namespace names.
+  # Keeps the archives that a Package or a version in any namespace names.
   - apiGroups: ["fission.io"]
-    resources: ["packages"]
+    resources: ["functionversions", "packages"]
     verbs: ["list", "watch"]
-  # Keeps those of earlier revisions.
+  # Keeps those of revisions that have yet to become versions.
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
     verbs: ["list", "watch"]
@@ -552,15 +564,23 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["functions", "httptriggers", "packages", "timetriggers"]
     verbs: ["get", "list", "create", "patch", "delete"]
+  # Keeps their revisions.
+  - apiGroups: ["fission.io"]
+    resources: ["functionversions"]
+    verbs: ["get", "list", "create", "patch", "delete"]
   # Keeps their stages and roll-outs.
   - apiGroups: ["fission.io"]
     resources: ["canaryconfigs", "functionaliases"]
     verbs: ["get", "list", "create", "patch", "delete"]
+  # Checks that no trigger names a revision that it deletes to make room.
+  - apiGroups: ["fission.io"]
+    resources: ["kuberneteswatchtriggers", "messagequeuetriggers"]
+    verbs: ["list"]
   # Makes a language's environment when it is first needed.
   - apiGroups: ["fission.io"]
     resources: ["environments"]
     verbs: ["get", "list", "create"]
-  # Keeps their variables, visibility and revisions.
+  # Keeps their visibility, and their stages' variables.
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
     verbs: ["get", "list", "create", "patch", "delete", "update"]

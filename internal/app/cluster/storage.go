@@ -71,6 +71,7 @@ func (s *Storage) Run(ctx context.Context) error {
 		Client:   conn.Client,
 		Packages: kube.Watch(conn, &fissionv1.Package{}, "", metav1.ListOptions{}),
 		Settings: kube.Watch(conn, &tenonv1.FunctionSettings{}, "", metav1.ListOptions{}),
+		Versions: kube.Watch(conn, &fissionv1.FunctionVersion{}, "", metav1.ListOptions{}),
 	}
 	bucket, err := s.Archives.Open(ctx, dir)
 	if err != nil {

@@ -83,7 +83,9 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	p := app.Process{Plans: cfg.Policy.Plans, Metrics: admin.NewRegistry(), Log: cfg.Log}
 	p.Plans.RegisterMetrics(p.Metrics)
 	stores.bucket.Measure(p.Metrics)
-	names := blobs.ClusterNames{Client: cluster.Client, Packages: cluster.Packages, Settings: cluster.Settings}
+	names := blobs.ClusterNames{
+		Client: cluster.Client, Packages: cluster.Packages, Settings: cluster.Settings, Versions: cluster.Versions,
+	}
 	archives := blobs.NewStore(stores.bucket, names, cfg.Archives.Retention, p.Log)
 	records := app.NewRecords(p, stores.streams, cfg.Logs)
 	meter := usage.NewMeter(usage.MeterOptions{

@@ -1,7 +1,7 @@
 // Package blobs stores archives of code in a directory or an S3 bucket, and serves them through Fission's storage API.
 //
 // [Archives] holds the bytes. [Store] adds quotas and garbage collection, and never erases an archive that a Package or
-// a revision names. Other roles reach it with a [Client], and the CLI with a [Remote].
+// a version names. Other roles reach it with a [Client], and the CLI with a [Remote].
 //
 // An archive's id is random, unless it came from Fission. The version of the format is in the file VERSION of the
 // bucket or the data directory. The format is:

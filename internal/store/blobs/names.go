@@ -22,12 +22,14 @@ const (
 	consoleLabel = "tenon.dev/function"
 )
 
-// ClusterNames implements [Names] with a cluster's Packages and FunctionSettings.
+// ClusterNames implements [Names] with a cluster's Packages and FunctionVersions, and the FunctionSettings whose
+// revisions have yet to be migrated.
 type ClusterNames struct {
 	// Client reads from the API server, and not from a cache.
 	Client   client.Reader
 	Packages *kube.Store[*fissionv1.Package]
 	Settings *kube.Store[*tenonv1.FunctionSettings]
+	Versions *kube.Store[*fissionv1.FunctionVersion]
 }
 
 // Current implements [Names]. It reads the objects untyped, so that one which cannot be decoded still keeps its
@@ -35,10 +37,12 @@ type ClusterNames struct {
 func (n ClusterNames) Current(ctx context.Context) (map[string]bool, error) {
 	packages := fissionv1.GroupVersion.WithKind("PackageList")
 	settings := tenonv1.GroupVersion.WithKind("FunctionSettingsList")
+	versions := fissionv1.GroupVersion.WithKind("FunctionVersionList")
 	ids := map[string]bool{}
-	// An archive moves from a Package to a revision, and back in a rollback. The settings are listed both before and
-	// after the Packages, so that an archive which moves in either direction meanwhile is in at least one list.
-	for _, kind := range []schema.GroupVersionKind{settings, packages, settings} {
+	// An archive moves from a Package or a revision to a version. The versions are listed last, so that an archive
+	// which moves meanwhile is in at least one list. During an upgrade, a console of the earlier release moves archives
+	// in both directions between Packages and revisions.
+	for _, kind := range []schema.GroupVersionKind{settings, packages, settings, versions} {
 		if err := n.collect(ctx, kind, ids); err != nil {
 			return nil, fmt.Errorf("read the %s: %w", kind.Kind, err)
 		}
@@ -93,6 +97,9 @@ func (n ClusterNames) Cached() map[string]bool {
 	for _, settings := range n.Settings.All() {
 		all = append(all, namedBySettings(settings)...)
 	}
+	for _, v := range n.Versions.All() {
+		all = append(all, namedByVersion(v)...)
+	}
 	ids := make(map[string]bool, len(all))
 	for _, id := range all {
 		ids[id] = true
@@ -110,6 +117,11 @@ func (n ClusterNames) OnChange(changed func(ids []string, readable bool)) {
 	n.Settings.OnChange(func(namespace, name string) {
 		if settings := n.Settings.Get(namespace, name); settings != nil {
 			changed(namedBySettings(settings), settings.Readable())
+		}
+	})
+	n.Versions.OnChange(func(namespace, name string) {
+		if v := n.Versions.Get(namespace, name); v != nil {
+			changed(namedByVersion(v), v.Readable())
 		}
 	})
 }
@@ -131,6 +143,17 @@ func (n ClusterNames) OnHolding(changed func(Holding)) {
 		}
 		changed(h)
 	})
+	n.Versions.OnChange(func(namespace, name string) {
+		h := Holding{Namespace: namespace, Object: "functionversions/" + name}
+		if v := n.Versions.Get(namespace, name); v != nil {
+			h.IDs, h.Managed = namedByVersion(v), v.Labels[consoleLabel] != ""
+		}
+		changed(h)
+	})
+}
+
+func namedByVersion(v *fissionv1.FunctionVersion) []string {
+	return idsOf(v.Namespace, v.Spec.Code.Blobs())
 }
 
 func namedByPackage(pkg *fissionv1.Package) []string {

@@ -70,7 +70,7 @@ type UsageQuery struct {
 
 // Usage is the answer to a [UsageQuery].
 type Usage struct {
-	// Used counts once each archive that the namespace's Packages and revisions name, their inline code, and
+	// Used counts once each archive that the namespace's Packages and versions name, their inline code, and
 	// uploads that nothing names yet.
 	Used int64
 	// Sizes leaves out the archives that the namespace does not hold.

@@ -19,7 +19,7 @@ import (
 // decisionTimeout is how long after an archive's release a reader waits for a sweep to decide on it.
 const decisionTimeout = 2 * time.Second
 
-// Names reports which archives are named by the Packages and revisions of all namespaces.
+// Names reports which archives are named by the Packages and versions of all namespaces.
 type Names interface {
 	// Current returns the named archives as the API server has them now.
 	Current(ctx context.Context) (ids map[string]bool, err error)

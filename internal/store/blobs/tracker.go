@@ -14,8 +14,8 @@ const (
 	watchLag = 2 * time.Second
 )
 
-// Holding is the code that one Package or FunctionSettings holds. For a deleted object only Namespace and Object are
-// set.
+// Holding is the code that one Package, FunctionVersion or FunctionSettings holds. For a deleted object only Namespace
+// and Object are set.
 type Holding struct {
 	// Object identifies the object within its namespace.
 	Namespace, Object string

@@ -252,7 +252,7 @@ func TenantGrant() Grant {
 		{Verbs: of("get", "patch"), Group: fission, Resources: of("packages"),
 			Why: "Reads code, which its cache leaves out, and writes the result of a build"},
 		{Verbs: of("patch"), Group: fission, Resources: of("functions"),
-			Why: "Points a function at its package's new version after a build"},
+			Why: "Points a function at its package's new version after a build or an edit, and publishes versions"},
 		{Verbs: of("patch"), Group: fission, Resources: of("functions/status", "httptriggers/status",
 			"kuberneteswatchtriggers/status", "messagequeuetriggers/status", "timetriggers/status"),
 			Why: "Says whether each is ready, and why not, and records a timer's runs"},
@@ -270,9 +270,15 @@ func TenantGrant() Grant {
 		{Verbs: of("get", "list", "delete"), Group: tenon, Resources: of("functionsettings"),
 			Why: "Checks that time once more, and deletes the settings too"},
 		{Verbs: of("update"), Group: tenon, Resources: of("functionsettings"),
-			Why: "Applies the settings that came with new code, once that is built"},
+			Why: "Moves the revisions and variables of an earlier release into versions"},
 		{Verbs: of("get"), Group: fission, Resources: of("environments"),
 			Why: "Reads a function whole before it does so"},
+		{Verbs: of("get", "list", "create", "patch", "delete"), Group: fission, Resources: of("functionversions"),
+			Why: "Makes the versions that spec.versioning asks for, and deletes those that are no longer kept"},
+		{Verbs: of("list"), Group: fission, Resources: of("kuberneteswatchtriggers", "messagequeuetriggers"),
+			Why: "Checks first that no trigger names such a version"},
+		{Verbs: of("patch"), Group: fission, Resources: of("functionaliases/status"),
+			Why: "Says which version each alias has, and which it has had"},
 	}}
 }
 
@@ -296,9 +302,9 @@ func routerGrant() Grant {
 func storageGrant() Grant {
 	watch := of("list", "watch")
 	return Grant{Name: "tenon:storage", Role: Storage, Scope: Cluster, Rules: []Rule{
-		{Verbs: watch, Group: fission, Resources: of("packages"),
-			Why: "Keeps the archives that a Package in any namespace names"},
+		{Verbs: watch, Group: fission, Resources: of("functionversions", "packages"),
+			Why: "Keeps the archives that a Package or a version in any namespace names"},
 		{Verbs: watch, Group: tenon, Resources: of("functionsettings"),
-			Why: "Keeps those of earlier revisions"},
+			Why: "Keeps those of revisions that have yet to become versions"},
 	}}
 }
