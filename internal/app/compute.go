@@ -40,8 +40,8 @@ type ComputeOptions struct {
 	Cluster  *kube.Cluster
 	Records  *Records
 	Archives deploy.Archives
-	// Packages reads the Packages whose code is unpacked, and not from a cache.
-	Packages client.Reader
+	// Reader reads the Packages and versions whose code is run, and not from a cache.
+	Reader client.Reader
 	// Egress holds each tenant's network rules, for the connections that this process makes on a tenant's behalf.
 	Egress *egress.Policies
 
@@ -85,7 +85,7 @@ func NewCompute(opts ComputeOptions) (*Compute, error) {
 		Plans: opts.Plans, Store: opts.Archives, Dialer: opts.Egress.Dialer, Scratch: opts.ScratchDir,
 	}
 	code, err := codecache.NewCache(codecache.Options{
-		Dir: opts.CodeDir, Reader: opts.Packages, Fetcher: fetcher, Packed: opts.PackedCode,
+		Dir: opts.CodeDir, Reader: opts.Reader, Fetcher: fetcher, Packed: opts.PackedCode,
 	})
 	if err != nil {
 		return nil, err
@@ -96,6 +96,7 @@ func NewCompute(opts ComputeOptions) (*Compute, error) {
 	})
 	instances := executor.New(executor.Options{
 		Cluster:           opts.Cluster,
+		Reader:            opts.Reader,
 		Backend:           opts.Backend,
 		Workers:           opts.Workers,
 		Code:              code,

@@ -15,6 +15,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/build/lint"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/console/web"
@@ -51,6 +52,7 @@ type ConsoleOptions struct {
 	Observers     deploy.Observers
 	Router        invoke.Router
 	Linter        lint.Checker
+	Loader        versions.Loader
 	OperatorPages http.Handler
 	Resources     console.ResourceMeter
 }

@@ -76,7 +76,7 @@ func (e *Executor) standbyKind(template Template) string {
 
 // bridgeable is false for a function that may have only one instance, because a hand-over takes two. It is also
 // false for one that is forked, which must not use up the pools of the plans that ask for fresh interpreters.
-func (s *spec) bridgeable() bool { return s.standby && s.pkg != nil && s.max > 1 && !s.Template.Forked }
+func (s *spec) bridgeable() bool { return s.standby && s.hasCode() && s.max > 1 && !s.Template.Forked }
 
 // expectStandby fills the standby pool that next could use. It does so during the function's build too, because the
 // first call will follow the build. A function that runs in workers fills none until it has had to take a pod.
@@ -138,7 +138,8 @@ func (t *tenantState) takeStandby(template Template) *instance {
 // needsBridgeLocked is false after a failure, so that code which cannot load, or a tenant that may have no further
 // pod, does not live off the standby pool.
 func (f *function) needsBridgeLocked(r *revision) bool {
-	waiting := f.queue.Len() > 0 || f.routersWaitLocked()
+	// A Load is bridged only where it would wait seconds for a pod. Elsewhere one instance both proves and serves.
+	waiting := f.callsWaitLocked() || (f.load != nil && f.tenant.opts.Routers != nil)
 	return waiting && f.bridge == nil && r == f.current && f.spec.bridgeable() &&
 		len(r.ready) == 0 && r.starting < f.spec.max && r.failure == nil && !r.refused
 }
@@ -177,7 +178,7 @@ func (c *coldStart) runBridge(b *bridge) {
 
 	// A WebSocket outlasts the hand-over, but an update ends it as it would in any instance.
 	defer context.AfterFunc(c.revision.ctx, func() { i.shutDownAfter(c.spec.drainTimeout()) })()
-	<-i.gone
+	<-i.exists.Done()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.bridge = nil

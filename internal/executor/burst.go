@@ -70,7 +70,7 @@ func (a *awaitedStarts) ahead(before time.Time) (ahead bool, tenants int) {
 
 // joinBurstLocked has refills wait for the start, if it may need a pod and calls wait for it.
 func (c *coldStart) joinBurstLocked() {
-	if f := c.function; c.leaveBurst == nil && f.routersWaitLocked() {
+	if f := c.function; c.leaveBurst == nil && (f.routersWaitLocked() || f.load != nil) {
 		c.leaveBurst = f.tenant.awaited.add(f.tenant.name)
 	}
 }

@@ -81,8 +81,9 @@ func (c *coldStart) run() {
 	if err != nil && r.starting == 0 {
 		r.delay = nil
 	}
-	if interrupted { // starts that were cut short side by side count as one
-		r.interruptions = c.interruptions + 1
+	// Starts that were cut short side by side count as one, and one that another start has overtaken as none.
+	if interrupted && r.interruptions == c.interruptions {
+		r.interruptions++
 	}
 	c.setReservedLocked(false)
 	c.leaveBurstLocked()
@@ -149,16 +150,16 @@ func (c *coldStart) load(ctx, watch context.Context, stopWatch, markStale func()
 	}
 	c.settingsSize = payload.settingsSize()
 	releaseCode := func() {}
-	if c.spec.pkg != nil {
-		payload.Code, err = t.opts.Code.Acquire(ctx, t.policy.Load().tenant, c.spec.Code)
+	if c.spec.hasCode() {
+		payload.Code, err = c.acquireCode(ctx)
 		if err != nil {
-			return fmt.Errorf("the Package %q cannot be used: %w", c.spec.Code.Package, err)
+			return fmt.Errorf("%s cannot be used: %w", c.spec.Code.Describe(), err)
 		}
 		releaseCode = sync.OnceFunc(func() { t.opts.Code.Release(payload.Code) })
 	}
 	if err := c.takeInstance(ctx); err != nil {
 		releaseCode()
-		return err
+		return platformError{err}
 	}
 	if c.instance.driver.copiesCode() {
 		defer releaseCode()
@@ -175,7 +176,19 @@ func (c *coldStart) load(ctx, watch context.Context, stopWatch, markStale func()
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("the function was still loading after its SpecializationTimeout of %s", timeout)
 	}
-	return errors.Join(err, ctx.Err())
+	err = errors.Join(err, ctx.Err())
+	if err != nil {
+		return platformError{err}
+	}
+	return nil
+}
+
+func (c *coldStart) acquireCode(ctx context.Context) (*codecache.Entry, error) {
+	t, s := c.function.tenant, c.spec
+	if s.pkg == nil {
+		return t.opts.Code.AcquireVersion(ctx, t.policy.Load().tenant, s.Code, s.version)
+	}
+	return t.opts.Code.Acquire(ctx, t.policy.Load().tenant, s.Code)
 }
 
 // takeInstance takes a generic instance from the first source that has one.
@@ -214,7 +227,7 @@ func (c *coldStart) admitLocked(stale context.Context, began time.Time) {
 	t := f.tenant
 	c.instance.startedIn = time.Since(began)
 	t.metrics.coldStarts.WithLabelValues(c.source.name()).Observe(c.instance.startedIn.Seconds())
-	t.functionMetrics.Started(t.series, f.name)
+	t.functionMetrics.Started(t.series, f.key.Function)
 	c.instance.reservation.MarkLoaded()
 	f.admitLocked(stale, c.revision, c.instance)
 }
@@ -226,7 +239,7 @@ func (c *coldStart) delayed(why *lease.Error) {
 	defer f.mu.Unlock()
 	c.revision.delay = why
 	c.leaveBurstLocked()
-	f.tenant.queueReport(f.name)
+	f.tenant.queueReport(f.key.Function)
 	f.reconcileLocked()
 }
 

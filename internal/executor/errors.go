@@ -6,11 +6,15 @@ import (
 	"fmt"
 
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/store/codecache"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 // ReasonPodRefused is the Reason of a [lease.Error] for a pod that the cluster does not let the tenant have.
 const ReasonPodRefused = "PodRefused"
+
+// ReasonNotStarted is the Reason of a [lease.Error] for an instance that the cluster has failed to start.
+const ReasonNotStarted = "NotStarted"
 
 // ErrInterrupted is what a backend returns for a start that someone else cut short. The start is tried again, and
 // does not count as a failure.
@@ -28,6 +32,20 @@ type cheapError struct{ error }
 func (c cheapError) Unwrap() error { return c.error }
 
 func isCheap(err error) bool { return errors.As(err, new(cheapError)) }
+
+// platformError marks a start that failed in a backend or in the API server. The function is then at fault only if
+// the error is a [lease.Error] too.
+type platformError struct{ error }
+
+func (p platformError) Unwrap() error { return p.error }
+
+// isPlatformFault reports whether a start failed because of Tenon or the cluster.
+func isPlatformFault(err error) bool {
+	if known, ok := errors.AsType[*lease.Error](err); ok {
+		return known.Reason == ReasonWorkerLost || known.Reason == ReasonNotStarted
+	}
+	return errors.As(err, new(platformError)) || errors.As(err, new(codecache.UnavailableError))
+}
 
 // errorForCalls returns the error that waiting calls get for a start that failed with err.
 func errorForCalls(err error) error {

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/base/fair"
 	"github.com/tenon-faas/tenon/internal/base/kube"
@@ -17,6 +19,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/work"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/executor/capacity"
 	"github.com/tenon-faas/tenon/internal/executor/standby"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
@@ -32,6 +35,8 @@ const removalGrace = 10 * time.Second
 // Options configure an Executor.
 type Options struct {
 	Cluster *kube.Cluster
+	// Reader reads FunctionVersions from the API server, and not from a cache.
+	Reader  client.Reader
 	Backend Backend
 	// Workers is nil where there are none.
 	Workers Workers
@@ -65,6 +70,7 @@ type Options struct {
 // part "executor".
 type Executor struct {
 	opts     Options
+	objects  *versions.Cache
 	tenants  tenant.Table[tenantState]
 	ledger   *capacity.Ledger
 	standbys *standby.Pools
@@ -89,8 +95,9 @@ type Executor struct {
 // New returns an executor that watches the functions of its tenants. It must be called before opts.Cluster runs.
 func New(opts Options) *Executor {
 	e := &Executor{
-		opts:   opts,
-		ledger: capacity.NewLedger(opts.MaxInstances, opts.Memory),
+		opts:    opts,
+		objects: versions.NewCache(opts.Cluster.Routing),
+		ledger:  capacity.NewLedger(opts.MaxInstances, opts.Memory),
 		standbys: standby.New(standby.Options{
 			Bounds: opts.Standby, Parallel: opts.MaxSpareStarts, Metrics: opts.Metrics, Log: opts.Log,
 		}),
@@ -173,14 +180,10 @@ func (e *Executor) Remove(_ context.Context, t tenant.Tenant) error {
 	return nil
 }
 
-// Acquire returns a slot for one call in a local instance of a function. If no slot is free, it waits until a call
-// ends or a new instance is ready, whichever comes first.
+// Acquire returns a slot for one call in a local instance of the [versions.Key] with a name. If no slot is free, it
+// waits until a call ends or a new instance is ready, whichever comes first.
 func (e *Executor) Acquire(ctx context.Context, namespace, name string) (lease.Lease, error) {
-	f := e.lookup(namespace, name)
-	if f == nil {
-		return nil, lease.ErrNotFound
-	}
-	return f.acquire(ctx, lease.NewAttempt())
+	return acquire(ctx, e.lookup(namespace, name), lease.NewAttempt())
 }
 
 // Use returns what a namespace's instances and builds take of its quotas now, with those that start or stop.
@@ -198,28 +201,22 @@ func (e *Executor) Has(change live.Change) bool {
 		return false
 	}
 	t.syncFunction(change.Function.Name)
-	f := t.function(change.Function.Name)
-	if f == nil {
-		return true
-	}
-	if f.orphanMayServe() {
-		return false
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return !f.spec.settling && f.closing == 0
+	all := t.family(change.Function.Name)
+	return all == nil || (!all.production().orphanMayServe() && !slices.ContainsFunc(all, (*function).lags))
 }
 
-// lookup returns a tenant's function, or nil.
+// lookup returns the function of the key with a name, or nil.
 func (e *Executor) lookup(namespace, name string) *function {
 	t := e.tenants.Get(namespace)
 	if t == nil {
 		return nil
 	}
-	f := t.function(name)
-	if f == nil && e.opts.Cluster.Functions.Get(namespace, name) != nil {
-		t.syncFunction(name) // the router has seen the new Function before the executor's sync
-		f = t.function(name)
+	if f := t.function(name); f != nil {
+		return f
 	}
-	return f
+	// Either nothing points at the key, or the router has seen its objects before the executor's sync.
+	if key := versions.ParseKey(name); e.objects.Get(namespace, key.Function).Has(key) {
+		return t.ensureFunction(key)
+	}
+	return nil
 }

@@ -24,16 +24,19 @@ func backoff(first time.Duration, earlier int) time.Duration {
 func (f *function) recordFailedStartLocked(r *revision, err error) {
 	t := f.tenant
 	t.metrics.coldStartErrors.Inc()
-	t.functionMetrics.Failed(t.series, f.name)
+	t.functionMetrics.Failed(t.series, f.key.Function)
 	r.failure = errorForCalls(err)
+	if r.starting == 0 && isPlatformFault(err) {
+		f.endLoadLocked(blameless(err))
+	}
 	if isCheap(err) {
 		r.retryAt = time.Now().Add(cheapBackoff)
-		t.queueReportAfterSettling(f.name)
+		t.queueReportAfterSettling(f.key.Function)
 		return
 	}
 	r.retryAt = time.Now().Add(backoff(firstBackoff, r.failedStarts))
 	r.failedStarts++
-	t.queueReport(f.name)
+	t.queueReport(f.key.Function)
 }
 
 // clearFailureLocked ends the backoff, because one of the revision's own instances has loaded.
@@ -44,7 +47,7 @@ func (f *function) clearFailureLocked(r *revision) {
 		r.failure = nil
 		r.retryAt = time.Time{}
 		r.delay = nil
-		f.tenant.queueReport(f.name)
+		f.tenant.queueReport(f.key.Function)
 	}
 }
 
@@ -91,7 +94,7 @@ func (f *function) handleExit(i *instance) {
 		r.failure = reason
 		r.retryAt = time.Now().Add(backoff(firstBackoff, r.earlyExits))
 		r.earlyExits++
-		f.tenant.queueReport(f.name)
+		f.tenant.queueReport(f.key.Function)
 	}
 	f.reconcileLocked()
 }

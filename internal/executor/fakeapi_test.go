@@ -123,7 +123,7 @@ func (api *fakeAPI) kindOf(urlPath string) (schema.GroupVersionResource, schema.
 	name := path.Base(urlPath)
 	for kind := range api.Scheme().AllKnownTypes() {
 		lower := strings.ToLower(kind.Kind)
-		if (name == lower+"s" || name == lower) && strings.HasSuffix(path.Dir(urlPath), kind.GroupVersion().String()) {
+		if (name == lower+"s" || name == lower+"es" || name == lower) && strings.HasSuffix(path.Dir(urlPath), kind.GroupVersion().String()) {
 			return kind.GroupVersion().WithResource(name), kind
 		}
 	}

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -10,20 +11,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // settleTime is how far the watch of one kind may be behind the watch of another.
 const settleTime = 2 * time.Second
 
-// function is one Function's instances and waiting calls.
+// function is the instances and waiting calls of one key: a Function as it is written, or one of its versions.
 //
 // Every change to it ends in reconcileLocked, which acts on the state alone. So a call waits only while no instance
 // has a free slot.
 type function struct {
 	tenant *tenantState
-	name   string
-	uid    types.UID
+	key    versions.Key
+	// uid is the Function's.
+	uid types.UID
 	// settleUntil is when calls stop waiting for a missing object. The tenant's syncMu guards it.
 	settleUntil time.Time
 
@@ -40,8 +43,16 @@ type function struct {
 	// reapTimer runs reapLocked at reapAt. It is nil while there is nothing to come back for.
 	reapTimer *time.Timer
 	reapAt    time.Time
-	// closed is set once the Function is deleted, or its tenant is closed.
-	closed bool
+	// closed is set once the Function or the version is deleted, or its tenant is closed. freed is set once the
+	// function has been dropped as unused, so that a call must ask for a new one.
+	closed, freed bool
+	// instances counts those that have been admitted and are not gone.
+	instances int
+	// retireAt is set from when the key's last pointer leaves until its instances are retired for that.
+	retireAt time.Time
+	// load is set while a Load waits. After one has succeeded, an instance is kept until heldUntil.
+	load      *pendingLoad
+	heldUntil time.Time
 	// bridge is set from when a standby instance is taken until that instance is gone.
 	bridge *bridge
 	// lastUsed is the time of the last call or change. asleep is set once that is longer ago than the plan allows.
@@ -57,6 +68,8 @@ type function struct {
 	lastDemand time.Time
 	// viewChanged is set while the routers' view is out of date.
 	viewChanged bool
+	// withdrawn is set once the routers have the function's last view. A later function may have the same ID.
+	withdrawn bool
 	// closing counts the retired instances that may still take calls from a router that lags.
 	closing int
 	// workerUse is set while the function could run in a worker.
@@ -108,10 +121,13 @@ func (r *revision) stayingLocked() int {
 // update applies changed inputs. If they make a new revision, calls from now on reach only that. The caller holds the
 // tenant's syncMu.
 func (f *function) update(in inputs, p *pool) {
+	if in.lacksStage(f.key) && f.wasJustPointedAt() {
+		in.settings = f.spec.settings // the calls that were routed before the change still get the stage's variables
+	}
 	if f.spec != nil && f.spec.inputs == in && !f.spec.settling {
 		return
 	}
-	next := f.tenant.resolve(in)
+	next := f.tenant.resolve(f.key, in)
 	f.settle(next)
 	f.expectStandby(next)
 	f.mu.Lock()
@@ -126,8 +142,13 @@ func (f *function) update(in inputs, p *pool) {
 		f.lastUsed = time.Now()
 		f.asleep = false
 	}
+	var before pointers
+	if f.spec != nil {
+		before = f.spec.pointers
+	}
 	f.spec = next
 	f.pool = p
+	f.followPointersLocked(before, time.Now())
 	f.expectWorkerLocked()
 	if f.current != nil {
 		f.viewChanged = true
@@ -157,7 +178,7 @@ func (f *function) settle(next *spec) {
 	if left := time.Until(f.settleUntil); left > 0 {
 		next.blocked = nil
 		next.settling = true
-		f.tenant.stale.add(f.name)
+		f.tenant.stale.add(f.key.Function)
 		f.tenant.syncs.AddAfter(f.tenant.name, left)
 	}
 }
@@ -167,9 +188,39 @@ func (f *function) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.closed = true
+	f.shutDownLocked()
+}
+
+// shutDownLocked ends all that a function holds, once it is closed or freed.
+func (f *function) shutDownLocked() {
+	f.retireAt = time.Time{}
 	f.expectWorkerLocked()
 	f.dropRevisionLocked()
 	f.reapLocked(time.Now())
+	f.withdrawn = true
+}
+
+// lockFunction locks and returns f, or the function that takes its place if f has been freed. It returns nil if f is
+// nil, or its key no longer exists.
+func lockFunction(f *function) *function {
+	for f != nil {
+		f.mu.Lock()
+		if !f.freed {
+			return f
+		}
+		f.mu.Unlock()
+		f = f.tenant.ensureFunction(f.key)
+	}
+	return nil
+}
+
+// lags reports whether a new call could still miss the last change of the function's objects. A version that nothing
+// points at gets no call that a change was meant for.
+func (f *function) lags() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	called := f.spec.pointers.count > 0 || f.key.Version == ""
+	return called && (f.spec.settling || f.closing > 0)
 }
 
 func (f *function) ensureRevisionLocked() *revision {
@@ -195,12 +246,23 @@ func (f *function) dropRevisionLocked() {
 // starts the instances that are missing or must be replaced.
 func (f *function) reconcileLocked() {
 	f.beginReplacementsLocked()
+	f.publishViewLocked() // before a Load succeeds, so that the routers have its instance before its first call
+	f.grantLoadLocked()
 	f.queue.Grant(f.takeSlotLocked)
-	f.publishViewLocked()
 	if err := f.refusalLocked(); err != nil {
 		f.refuseWaitingLocked(err)
 	}
 	f.scaleUpLocked()
+	f.scheduleFreeLocked()
+}
+
+// endWaitLocked returns the error for a call or a Load whose wait has ended with err.
+func (f *function) endWaitLocked(err error) error {
+	f.scheduleFreeLocked()
+	if errors.Is(err, lease.ErrTimeout) && f.current != nil && f.current.quotaErr != nil {
+		return f.current.quotaErr
+	}
+	return err
 }
 
 // refusalLocked returns why waiting would not help a call, or nil if it might.
@@ -223,8 +285,12 @@ func (f *function) refusalLocked() error {
 	return nil
 }
 
-// refuseWaitingLocked fails the calls that wait, in this process and in the routers.
+// refuseWaitingLocked fails the Loads and the calls that wait, in this process and in the routers.
 func (f *function) refuseWaitingLocked(why error) {
+	if r := f.current; r != nil && r.delay != nil && errors.Is(why, r.delay) {
+		f.endLoadLocked(blameless(why)) // the instance has none of the function's code yet
+	}
+	f.endLoadLocked(why)
 	f.queue.Refuse(f.queue.Last(), why)
 	for router, d := range f.demands {
 		if d.Waiting > 0 {

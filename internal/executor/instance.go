@@ -101,8 +101,8 @@ type instance struct {
 	life context.Context
 	// grace is the tenant's: when it ends, the instance gets no more time for background work.
 	grace context.Context
-	// gone is closed once the instance has stopped and its reservation is released.
-	gone chan struct{}
+	// exists ends once the instance has stopped and its reservation is released.
+	exists context.Context
 	// standby is set if the instance came from the standby pools.
 	standby bool
 	// sandboxed is set for an instance in a worker. leaving is its [Sandboxed.Leaving], and otherwise nil.
@@ -151,7 +151,8 @@ func (i *instance) setStateLocked(next instanceState) {
 // instance and releases its reservation.
 func (t *tenantState) track(reservation *capacity.Reservation, started Instance) *instance {
 	life, endLife := context.WithCancel(context.Background())
-	i := &instance{Instance: started, reservation: reservation, life: life, grace: t.grace, gone: make(chan struct{})}
+	exists, markGone := context.WithCancel(context.Background())
+	i := &instance{Instance: started, reservation: reservation, life: life, grace: t.grace, exists: exists}
 	switch remote := started.(type) {
 	case Sandboxed:
 		i.driver = &sandboxedDriver{remoteDriver: remoteDriver{instance: i, remote: remote}, sandboxed: remote}
@@ -181,7 +182,7 @@ func (t *tenantState) track(reservation *capacity.Reservation, started Instance)
 		endLife()
 		reservation.Release()
 		t.metrics.instances.Dec()
-		close(i.gone)
+		markGone()
 	})
 	return i
 }
@@ -199,7 +200,7 @@ func (i *instance) shutDown() {
 // shutDownAfter calls shutDown after delay, unless the instance is gone by then.
 func (i *instance) shutDownAfter(delay time.Duration) {
 	select {
-	case <-i.gone:
+	case <-i.exists.Done():
 	case <-time.After(delay):
 		i.shutDown()
 	}

@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
@@ -104,9 +103,12 @@ func (*localDriver) minIdleTimeout() time.Duration { return 0 }
 
 func (*localDriver) copiesCode() bool { return false }
 
-// acquire returns a slot in a local instance, and waits for one if none is free.
-func (f *function) acquire(ctx context.Context, a lease.Attempt) (lease.Lease, error) {
-	f.mu.Lock()
+// acquire returns a slot in a local instance of f, which may be nil. It waits for a slot if none is free.
+func acquire(ctx context.Context, f *function, a lease.Attempt) (lease.Lease, error) {
+	f = lockFunction(f)
+	if f == nil {
+		return nil, lease.ErrNotFound
+	}
 	if f.queue.MaySkip(a) {
 		if l, ok := f.takeSlotLocked(a); ok {
 			if f.spec.target < f.spec.limit { // an instance is added before the others are full
@@ -130,14 +132,9 @@ func (f *function) acquire(ctx context.Context, a lease.Attempt) (lease.Lease, e
 	if err == nil {
 		return l, nil
 	}
-	if errors.Is(err, lease.ErrTimeout) {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.current != nil && f.current.quotaErr != nil {
-			err = f.current.quotaErr
-		}
-	}
-	return nil, err
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return nil, f.endWaitLocked(err)
 }
 
 // takeSlotLocked takes a slot in a ready instance, if one is free.
@@ -209,7 +206,7 @@ func (l *localLease) Retry(ctx context.Context, cause error) (lease.Lease, error
 	}
 	// The release waits in the background, or later calls would take the next instance meanwhile.
 	go func() { _ = l.releaseAfterExit() }()
-	return l.function.acquire(ctx, attempt)
+	return acquire(ctx, l.function, attempt)
 }
 
 // releaseAfterExit gives a broken instance time to exit by itself before Release has it stopped, so that a crash is

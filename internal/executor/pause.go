@@ -55,7 +55,7 @@ func (o pauseOwner) FailedLocked(err error) {
 		return
 	}
 	f.tenant.opts.Log.Warn("an instance cannot be paused or resumed, and is replaced",
-		"namespace", f.tenant.name, "function", f.name, "error", err)
+		"namespace", f.tenant.name, "function", f.key.Function, "error", err)
 	f.retireLocked(i, causeUnneeded)
 	f.scheduleReapLocked(time.Now()) // which starts another, if the function needs one
 }

@@ -28,10 +28,13 @@ func newPayload(watch context.Context, t *tenantState, s *spec, changed func()) 
 	p.read = func(kind secrets.Kind, name string, optional *bool) (secrets.Data, error) {
 		ref := secrets.Ref{Tenant: t.uid, Kind: kind, Namespace: t.name, Name: name}
 		data, err := t.secrets.Hold(watch, ref, changed)
-		if err == nil && data == nil && !isSet(optional) {
-			err = notFound(string(kind), name)
+		switch {
+		case err != nil:
+			return nil, platformError{err}
+		case data == nil && !isSet(optional):
+			return nil, notFound(string(kind), name)
 		}
-		return data, err
+		return data, nil
 	}
 	for _, ref := range s.Secrets {
 		if err := p.addFiles(secrets.Secret, ref.Name, path.Join("/secrets", t.name)); err != nil {

@@ -41,7 +41,8 @@ func (d *remoteDriver) closeLocked(f *function) {
 		defer f.mu.Unlock()
 		f.closing--
 		if f.closing == 0 {
-			f.tenant.queueReport(f.name)
+			f.tenant.queueReport(f.key.Function)
+			f.scheduleFreeLocked()
 		}
 	}()
 }
@@ -74,7 +75,7 @@ func (d *remoteDriver) retireIfIdleLocked(f *function, idle time.Duration, cause
 func (*remoteDriver) reconcilePauseLocked(*function) {}
 
 func (d *remoteDriver) reportExit(f *function, reason *lease.Error) {
-	f.tenant.opts.Routers.PublishExit(f.uid, d.remote.Endpoint().ID, reason)
+	f.tenant.opts.Routers.PublishExit(f.key.ID(f.uid), d.remote.Endpoint().ID, reason)
 }
 
 // drain also records a crash that comes after the instance was closed in good order.
@@ -100,12 +101,14 @@ func (i *instance) remote() Remote { return i.Instance.(Remote) }
 
 // Demand records a router's demand for a function, and reports whether the executor knows that function.
 func (e *Executor) Demand(router string, d lease.Demand) bool {
-	f := e.lookup(d.Namespace, d.Name)
-	if f == nil || f.uid != d.Function {
+	f := lockFunction(e.lookup(d.Namespace, d.Name))
+	if f == nil {
 		return false
 	}
-	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.key.ID(f.uid) != d.Function {
+		return false
+	}
 	if d.Calls+d.Waiting > 0 {
 		if f.demands == nil {
 			f.demands = map[string]lease.Demand{}
@@ -192,12 +195,12 @@ func (f *function) routersWaitLocked() bool {
 // publishViewLocked sends the routers the function's view, if there are routers and the view has changed.
 func (f *function) publishViewLocked() {
 	routers := f.tenant.opts.Routers
-	if routers == nil || !f.viewChanged {
+	if routers == nil || !f.viewChanged || f.withdrawn {
 		return
 	}
 	f.viewChanged = false
 	v := lease.View{
-		Function: f.uid, Tenant: f.tenant.uid,
+		Function: f.key.ID(f.uid), Tenant: f.tenant.uid,
 		Limit: f.spec.limit, Target: f.spec.target, OnceOnly: f.spec.OnceOnly, Memory: f.spec.Template.Memory,
 	}
 	if r := f.current; r != nil {

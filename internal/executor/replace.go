@@ -122,7 +122,7 @@ func (f *function) retireReplacedLocked(i *instance) {
 	replaced, grace := i.revision.ctx.Done(), f.spec.drainTimeout()
 	go func() {
 		select {
-		case <-i.gone:
+		case <-i.exists.Done():
 		case <-replaced:
 			i.shutDownAfter(grace)
 		}

@@ -34,22 +34,24 @@ func (t *tenantState) reportIfChangedLocked(f *function) {
 	switch want := f.desiredStatus(); {
 	case !want.changed && want.caps == "":
 	case !want.verdict.Ready || !t.synced:
-		t.queueReportAfterSettling(f.name)
+		t.queueReportAfterSettling(f.key.Function)
 	default:
-		t.queueReport(f.name)
+		t.queueReport(f.key.Function)
 	}
 }
 
-// report writes a Function's status if that has changed, and leaves an Event if its plan overrules its settings.
+// report writes a Function's status if that has changed, and leaves an Event if its plan overrules its settings. Both
+// describe production's key.
 func (e *Executor) report(ctx context.Context, key types.NamespacedName) error {
 	t := e.tenants.Get(key.Namespace)
 	if t == nil {
 		return nil
 	}
-	f := t.function(key.Name)
-	if f == nil {
+	all := t.family(key.Name)
+	if all == nil {
 		return nil
 	}
+	f := all.production()
 	want := f.desiredStatus()
 	if want.changed && want.status.Revision != want.fn.Status.Revision && f.orphanMayServe() {
 		want.delay = max(want.delay, orphanPeriod)
@@ -89,7 +91,7 @@ type desiredStatus struct {
 func (f *function) desiredStatus() desiredStatus {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	fn := f.spec.fn
+	fn := f.spec.written
 	want := desiredStatus{fn: fn, verdict: f.verdictLocked()}
 	want.status.Revision = f.spec.revision
 	want.status.Conditions, want.changed = want.verdict.Apply(fn.Status.Conditions, fn.Generation)
@@ -113,7 +115,7 @@ func (f *function) desiredStatus() desiredStatus {
 func (s *spec) pinDelay() time.Duration {
 	pinned := s.fn.Spec.Package.PackageRef.ResourceVersion
 	last := meta.FindStatusCondition(s.fn.Status.Conditions, fissionv1.ConditionReady)
-	if s.pkg == nil || pinned == "" || pinned == s.pkg.ResourceVersion || s.blocked != nil ||
+	if s.pkg == nil || s.version != nil || pinned == "" || pinned == s.pkg.ResourceVersion || s.blocked != nil ||
 		last == nil || last.ObservedGeneration != s.fn.Generation || last.Reason == reasonBuilding {
 		return 0
 	}
@@ -135,7 +137,7 @@ func (f *function) verdictLocked() kube.Verdict {
 		if known, ok := errors.AsType[*lease.Error](r.failure); ok {
 			return kube.Problem(known.Reason, known.Error())
 		}
-		return kube.Problem("NotStarted", r.failure.Error())
+		return kube.Problem(ReasonNotStarted, r.failure.Error())
 	case s.pkg != nil && s.pkg.BuildState() == fissionv1.BuildFailed:
 		message := fmt.Sprintf("The last build of the Package %q failed, so the one before runs.", s.pkg.Name)
 		return kube.Verdict{Ready: true, Reason: "EarlierBuild", Message: message}

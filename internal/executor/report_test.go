@@ -27,7 +27,8 @@ func TestAFunctionIsLeftUnwrittenWhileItsWatchIsBehind(t *testing.T) {
 		pkg := packageNamed("f")
 		pkg.ResourceVersion = "2"
 		state := &tenantState{Executor: w.Executor, closed: true}
-		state.functions = map[string]*function{"f": {tenant: state, spec: &spec{inputs: inputs{fn: cached, pkg: pkg}, building: true}}}
+		building := &spec{inputs: inputs{written: cached, pkg: pkg}, fn: cached, building: true}
+		state.families = map[string]family{"f": {{tenant: state, spec: building}}}
 		w.tenants.Put("lagging", state)
 		defer w.tenants.Take("lagging")
 		if err := w.report(ctx, client.ObjectKeyFromObject(cached)); !apierrors.IsConflict(err) {

@@ -41,7 +41,7 @@ func (workerSource) take(ctx context.Context, c *coldStart) (*instance, error) {
 		case err != nil:
 			t.workerWarnings.Do(func() {
 				t.opts.Log.Warn("a worker could not start an instance, so the function runs in a pod",
-					"namespace", t.name, "function", f.name, "error", err)
+					"namespace", t.name, "function", f.key.Function, "error", err)
 			})
 		}
 		return nil, nil
@@ -114,7 +114,7 @@ func (u *workerUse) set(workers Workers, language runtimes.Language) {
 // function's build too, because the first call will follow the build.
 func (f *function) expectWorkerLocked() {
 	language := f.spec.Template.Sandbox.Language
-	if f.closed || f.spec.blocked != nil || f.tenant.suspended.Load() {
+	if f.closed || f.freed || f.spec.blocked != nil || f.tenant.suspended.Load() {
 		language = ""
 	}
 	f.workerUse.set(f.tenant.opts.Workers, language)

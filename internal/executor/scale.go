@@ -17,7 +17,7 @@ func (f *function) scaleUpLocked() {
 	if f.closed || f.spec.revision == "" || f.tenant.suspended.Load() {
 		return
 	}
-	if f.current == nil && f.queue.Len()+len(f.demands)+f.minInstancesLocked() == 0 {
+	if f.current == nil && f.load == nil && f.queue.Len()+len(f.demands)+f.minInstancesLocked() == 0 {
 		return
 	}
 	r := f.ensureRevisionLocked()
@@ -62,6 +62,9 @@ func (f *function) wantedLocked() int {
 		calls += i.calls
 	}
 	wanted := max(instancesFor(calls, f.spec.target), f.wantedByRoutersLocked(), f.minInstancesLocked())
+	if f.load != nil {
+		wanted = max(wanted, 1)
+	}
 	return min(wanted, f.spec.max)
 }
 
@@ -76,6 +79,8 @@ func (f *function) admitLocked(stale context.Context, r *revision, i *instance) 
 	i.owner.Store(f)
 	i.reservation.SetHolder(loadedInstance{f, i}, f)
 	i.drainTimeout.Store(int64(f.spec.drainTimeout()))
+	f.instances++
+	context.AfterFunc(i.exists, f.instanceGone)
 	r.ready = append(r.ready, i)
 	f.viewChanged = true
 	if r != f.current {
@@ -111,7 +116,7 @@ func (f *function) retireLocked(i *instance, cause retireCause) {
 	}
 	i.revision.ready = slices.DeleteFunc(i.revision.ready, func(other *instance) bool { return other == i })
 	f.viewChanged = true
-	f.tenant.functionMetrics.Retired(f.tenant.series, f.name, i.lastUsed.Sub(i.admittedAt))
+	f.tenant.functionMetrics.Retired(f.tenant.series, f.key.Function, i.lastUsed.Sub(i.admittedAt))
 	i.driver.closeLocked(f)
 }
 
@@ -143,6 +148,7 @@ func (f *function) reapLocked(now time.Time) {
 		f.reapTimer = nil
 	}
 	f.sleepIfUnusedLocked(now)
+	f.retireIfLeftLocked(now)
 	if f.current != nil {
 		f.scaleDownLocked(now)
 	}
@@ -153,6 +159,10 @@ func (f *function) reapLocked(now time.Time) {
 func (f *function) scaleDownLocked(now time.Time) {
 	staying := f.current.stayingLocked()
 	needed := max(f.retainedLocked(), f.wantedLocked())
+	if needed == 0 && staying > 0 && f.heldUntil.After(now) {
+		needed = 1
+		f.scheduleReapLocked(f.heldUntil)
+	}
 	for _, i := range slices.Backward(slices.Clone(f.current.ready)) {
 		idle := f.idleTimeoutLocked(i)
 		expiry := i.lastUsed.Add(idle)

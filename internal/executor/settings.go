@@ -8,18 +8,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 )
 
 // object is a decoded JSON object.
 type object = map[string]any
 
-// variablesOf returns the variables of settings, which may be nil, as those of a container.
-func variablesOf(settings *tenonv1.FunctionSettings) (variables []corev1.EnvVar) {
-	if settings == nil {
-		return nil
-	}
-	for _, v := range settings.Spec.Variables {
+// variablesOf returns the variables of settings as those of a container.
+func variablesOf(settings fissionv1.VersionSettings) (variables []corev1.EnvVar) {
+	for _, v := range settings.Variables {
 		variable := corev1.EnvVar{Name: v.Name, Value: v.Value}
 		if ref := v.SecretKeyRef; ref != nil {
 			selector := &corev1.SecretKeySelector{Key: ref.Key}
@@ -31,13 +27,15 @@ func variablesOf(settings *tenonv1.FunctionSettings) (variables []corev1.EnvVar)
 	return variables
 }
 
-// withSettings returns the Environment and the Function as if the FunctionSettings were written in their podspec. So a
-// backend need not know of FunctionSettings, and a spare still fits wherever variables are loaded with the code.
-func withSettings(in inputs) (*fissionv1.Environment, *fissionv1.Function) {
-	variables := variablesOf(in.settings)
-	memory := in.settings.MemoryLimit()
+// withSettings returns the Environment and the Function as if the settings were written in their podspec. So a
+// backend need not know of settings, and a spare still fits wherever variables are loaded with the code.
+func withSettings(
+	env *fissionv1.Environment, fn *fissionv1.Function, settings fissionv1.VersionSettings,
+) (*fissionv1.Environment, *fissionv1.Function) {
+	variables := variablesOf(settings)
+	memory := settings.MemoryLimit()
 	if len(variables) == 0 && memory == 0 {
-		return in.env, in.fn
+		return env, fn
 	}
 	apply := func(container object) {
 		all, _ := container["env"].([]any)
@@ -47,13 +45,13 @@ func withSettings(in inputs) (*fissionv1.Environment, *fissionv1.Function) {
 		}
 		container["env"] = all
 		if memory > 0 {
-			limitMemory(child(container, "resources"), in.settings.Spec.Memory)
+			limitMemory(child(container, "resources"), settings.Memory)
 		}
 	}
-	env, fn := in.env.DeepCopy(), in.fn.DeepCopy()
+	env, fn = env.DeepCopy(), fn.DeepCopy()
 	if memory > 0 {
 		fn.Spec.Resources = edit(fn.Spec.Resources, func(resources object) {
-			limitMemory(resources, in.settings.Spec.Memory)
+			limitMemory(resources, settings.Memory)
 		})
 	}
 	if env == nil { // a container function

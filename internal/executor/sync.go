@@ -5,6 +5,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 )
 
 // A sync makes a tenant's pools and functions match the cached objects. It makes no request, and waits for no start.
@@ -13,17 +14,19 @@ import (
 func (e *Executor) watchObjects() {
 	cluster := e.opts.Cluster
 	byPackage := kube.FunctionsByPackage(cluster)
+	versionsByPackage := kube.NewIndex(cluster.Versions, "package to run", packageToRun)
 	changed := func(namespace, function string) {
 		if t := e.tenants.Get(namespace); t != nil {
-			t.stale.add(function)
-			e.syncs.Add(namespace)
+			t.queueSync(function)
 		}
 	}
-	cluster.Functions.OnChange(changed)
-	cluster.Settings.OnChange(changed)
+	e.objects.OnChange(changed)
 	cluster.Packages.OnChange(func(namespace, name string) {
 		for _, fn := range byPackage.Get(namespace, name) {
 			changed(namespace, fn.Name)
+		}
+		for _, v := range versionsByPackage.Get(namespace, name) {
+			changed(namespace, v.Spec.FunctionName)
 		}
 	})
 	cluster.Environments.OnChange(func(namespace, _ string) {
@@ -31,6 +34,20 @@ func (e *Executor) watchObjects() {
 			e.syncs.Add(namespace) // syncStale finds out which environment has changed
 		}
 	})
+}
+
+// packageToRun returns the name of the Package that a version runs, unless the version holds its code.
+func packageToRun(v *fissionv1.FunctionVersion) []string {
+	if v.Spec.Code != nil {
+		return nil
+	}
+	return []string{v.Spec.Snapshot.Package.PackageRef.Name}
+}
+
+// queueSync has a Function synced in the background.
+func (t *tenantState) queueSync(function string) {
+	t.stale.add(function)
+	t.syncs.Add(t.name)
 }
 
 // nameSet collects names between two syncs. Its zero value is empty.
@@ -67,15 +84,15 @@ func (t *tenantState) syncAll() {
 }
 
 func (t *tenantState) syncAllLocked() {
-	functions := t.opts.Cluster.Functions.In(t.name)
+	objects := map[string]versions.Objects{}
 	p := t.policy.Load()
 	t.plan, t.standby = p.plan, p.standby
 	t.functionsPerEnv = nil
-	for _, fn := range functions {
-		t.countFunctionLocked(fn, 1)
+	for _, fn := range t.opts.Cluster.Functions.In(t.name) {
+		objects[fn.Name] = t.countedObjectsLocked(fn.Name)
 	}
 	t.syncPoolsLocked(t.opts.Cluster.Environments.In(t.name))
-	t.syncFunctionsLocked(functions)
+	t.syncFamiliesLocked(objects)
 	t.synced = true
 	t.found = nil
 }
@@ -91,6 +108,10 @@ func (t *tenantState) syncFunction(name string) {
 func (t *tenantState) syncStale() {
 	t.syncMu.Lock()
 	defer t.syncMu.Unlock()
+	t.syncStaleLocked()
+}
+
+func (t *tenantState) syncStaleLocked() {
 	if t.closed {
 		return
 	}
@@ -101,20 +122,26 @@ func (t *tenantState) syncStale() {
 		t.syncAllLocked()
 		return
 	}
-	objects := make(map[string]*fissionv1.Function, len(names))
+	objects := make(map[string]versions.Objects, len(names))
 	for name := range names {
-		if old := t.functions[name]; old != nil {
-			t.countFunctionLocked(old.spec.fn, -1)
+		if old := t.families[name]; old != nil {
+			t.countFunctionLocked(old.production().spec.written, -1)
 		}
-		objects[name] = t.opts.Cluster.Functions.Get(t.name, name)
-		if objects[name] != nil {
-			t.countFunctionLocked(objects[name], 1)
-		}
+		objects[name] = t.countedObjectsLocked(name)
 	}
 	t.syncPoolsLocked(environments)
-	for name, fn := range objects {
-		t.syncFunctionLocked(name, fn)
+	for name, o := range objects {
+		t.syncFamilyLocked(name, o)
 	}
+}
+
+// countedObjectsLocked returns the objects of a Function, and counts that among the users of its environment.
+func (t *tenantState) countedObjectsLocked(name string) versions.Objects {
+	o := t.objects.Get(t.name, name)
+	if o.Function != nil {
+		t.countFunctionLocked(o.Function, 1)
+	}
+	return o
 }
 
 // poolsMatchLocked reports whether the pools were last synced with exactly these environments.
@@ -160,69 +187,14 @@ func (t *tenantState) syncPoolsLocked(environments []*fissionv1.Environment) {
 	t.pools = pools
 }
 
-// syncFunctionsLocked gives each of the objects a function, and closes all other functions.
-func (t *tenantState) syncFunctionsLocked(objects []*fissionv1.Function) {
-	functions := make(map[string]*function, len(objects))
-	for _, fn := range objects {
-		functions[fn.Name] = t.updateFunctionLocked(fn)
-	}
-	t.functionsMu.Lock()
-	old := t.functions
-	t.functions = functions
-	t.functionsMu.Unlock()
-	for _, f := range functions {
-		t.reportIfChangedLocked(f)
-	}
-	for name, f := range old {
-		if functions[name] != f {
-			f.close()
+// syncFamiliesLocked gives each Function in objects a family, and closes the functions of all others.
+func (t *tenantState) syncFamiliesLocked(objects map[string]versions.Objects) {
+	for name := range t.families {
+		if _, exists := objects[name]; !exists {
+			t.syncFamilyLocked(name, versions.Objects{})
 		}
 	}
-}
-
-// syncFunctionLocked updates the function of a name from its object, or closes the function if fn is nil.
-func (t *tenantState) syncFunctionLocked(name string, fn *fissionv1.Function) {
-	old := t.functions[name]
-	var f *function
-	if fn != nil {
-		f = t.updateFunctionLocked(fn)
+	for name, o := range objects {
+		t.syncFamilyLocked(name, o)
 	}
-	t.functionsMu.Lock()
-	if f == nil {
-		delete(t.functions, name)
-	} else {
-		t.functions[name] = f
-	}
-	t.functionsMu.Unlock()
-	if f != nil {
-		t.reportIfChangedLocked(f)
-	}
-	if old != nil && old != f {
-		old.close()
-	}
-}
-
-// updateFunctionLocked returns the function of an object, updated from the caches. An object with a new UID gets a new
-// function.
-func (t *tenantState) updateFunctionLocked(fn *fissionv1.Function) *function {
-	cluster := t.opts.Cluster
-	in := inputs{fn: fn, settings: cluster.Settings.Get(t.name, fn.Name), plan: t.plan, standby: t.standby}
-	in.capped = t.policy.Load().tenant.Capped != ""
-	var p *pool
-	if fn.Spec.Executor() != fissionv1.ExecutorContainer {
-		p = t.pools[fn.Spec.Environment.Name]
-		in.pkg = cluster.Packages.Get(t.name, fn.Spec.Package.PackageRef.Name)
-	}
-	if p != nil {
-		in.env = p.env // not the cache's, which may be newer, so that the function and its pool agree
-	}
-	if in.pkg != nil {
-		in.buildEnv = cluster.Environments.Get(t.name, in.pkg.Spec.Environment.Name)
-	}
-	f := t.functions[fn.Name]
-	if f == nil || f.uid != fn.UID {
-		f = &function{tenant: t, name: fn.Name, uid: fn.UID}
-	}
-	f.update(in, p)
-	return f
 }

@@ -39,7 +39,7 @@ type tenantState struct {
 	// busy counts the instances, and the goroutines that start them.
 	busy sync.WaitGroup
 
-	// stale names the functions whose objects have changed since they were synced.
+	// stale names the Functions whose objects have changed since they were synced.
 	stale nameSet
 
 	// syncMu lets one sync run at a time, and guards the fields from here to found.
@@ -56,9 +56,11 @@ type tenantState struct {
 	// found holds the orphans that the first sync can adopt.
 	found []Found
 
-	// functionsMu guards functions. Only a sync writes the map, so a sync may read it without this lock.
+	// functionsMu guards the fields below. Only a sync writes them, so a sync may read them without this lock.
 	functionsMu sync.RWMutex
-	functions   map[string]*function
+	// families holds each Function's functions by its name. functions holds the same by the names of their keys.
+	families  map[string]family
+	functions map[string]*function
 }
 
 // newTenantState takes over the account and the series of the tenant's previous state, which may be nil.
@@ -90,6 +92,13 @@ func (t *tenantState) function(name string) *function {
 	return t.functions[name]
 }
 
+// family returns nil if the tenant has no such Function.
+func (t *tenantState) family(name string) family {
+	t.functionsMu.RLock()
+	defer t.functionsMu.RUnlock()
+	return t.families[name]
+}
+
 // awaitGuards returns nil once the tenant's access rules and isolation are in place. No instance may start before.
 func (t *tenantState) awaitGuards(ctx context.Context) error {
 	if err := t.guards.Wait(ctx); err != nil {
@@ -109,7 +118,7 @@ func (t *tenantState) revoke() {
 func (t *tenantState) close(grace time.Duration) {
 	t.syncMu.Lock()
 	t.closed = true
-	t.syncFunctionsLocked(nil)
+	t.syncFamiliesLocked(nil)
 	t.syncPoolsLocked(nil)
 	t.syncMu.Unlock()
 	defer t.kill()

@@ -80,7 +80,7 @@ func newWorld(t *testing.T, options ...option) *world {
 	code, err := codecache.NewCache(codecache.Options{Dir: t.TempDir(), Reader: w.api, Fetcher: &codecache.Fetcher{}})
 	testenv.Must(t, err)
 	opts := Options{
-		Cluster: w.api.cluster, Backend: w.backend, Code: code,
+		Cluster: w.api.cluster, Reader: w.api, Backend: w.backend, Code: code,
 		MaxInstances: 100, QueueDepth: 1000, MaxStarts: 100, MaxFunctionStarts: 2, MaxSpareStarts: 2,
 		Standby: standby.Bounds{Min: 2, Max: 2},
 		Metrics: w.registry, FunctionSeries: 10, Log: slog.New(slog.DiscardHandler),

@@ -22,6 +22,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/build/lint"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/record/logs"
@@ -123,6 +124,7 @@ func (c *Console) run(ctx context.Context) error {
 		},
 		Router:        p.anyRouter(c.RouterAddr),
 		Linter:        lint.Client{HTTP: leader, URL: leaderURL},
+		Loader:        versions.RemoteLoader{HTTP: leader, URL: leaderURL},
 		OperatorPages: c.operatorPagesProxy(p),
 		Resources:     resources,
 	})

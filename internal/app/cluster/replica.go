@@ -18,6 +18,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/build/lint"
 	"github.com/tenon-faas/tenon/internal/call/dispatch"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/console"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/executor/pod"
@@ -108,7 +109,7 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	computeOptions := app.ComputeOptions{
 		Process: shared, Settings: settings, Cluster: cluster, Records: records, Egress: network,
 		Archives: p.storageClient(c.StorageAddr, storageRestartTimeout),
-		Packages: cluster.Client,
+		Reader:   cluster.Client,
 		Backend:  pods, Tasks: pods, Routers: hub, ScratchDir: scratch, CodeDir: codeDir, PackedCode: true,
 		Limits: app.Limits{
 			MaxStarts: c.MaxInstances, MaxFunctionStarts: parallelPods, MaxSpareStarts: parallelPods,
@@ -187,6 +188,7 @@ func (c *Controller) newProvisioner(cluster *kube.Cluster, r *app.Forward[replic
 func (r *replica) consoleServices() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST "+live.Path, live.Local{r.compute.Executor})
+	mux.Handle("POST "+versions.LoadPath, versions.LoadHandler(r.compute.Executor))
 	mux.Handle("POST "+lint.Path, lint.Handler(r.compute.Linter, r.scratch))
 	mux.Handle("POST "+deploy.IndexPath, r.controllers.Index)
 	mux.Handle("GET "+console.UsePath, console.InstanceMeter{Instances: r.compute.Executor})

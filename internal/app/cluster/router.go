@@ -24,6 +24,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/dispatch"
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/telemetry/otlp"
@@ -181,7 +182,8 @@ func (r *Router) newDispatcher(p *process, cluster *kube.Routing, limits dispatc
 		NetDialer: &net.Dialer{Timeout: 2 * time.Second},
 	}
 	return dispatch.NewDispatcher(dispatch.Options{
-		Functions: cluster.Functions, Limiter: limits, QueueDepth: r.QueueDepth, Metrics: p.metrics, Log: r.Log,
+		Functions: versions.NewCache(cluster), Limiter: limits, QueueDepth: r.QueueDepth,
+		Metrics: p.metrics, Log: r.Log,
 		DialHub:   func(ctx context.Context) (net.Conn, error) { return hub.DialContext(ctx, "tcp", r.ControllerAddr) },
 		DialAgent: func(e link.Endpoint) (net.Conn, error) { return e.Dial(p.identity) },
 	})

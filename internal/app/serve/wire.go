@@ -114,7 +114,7 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	compute, err := app.NewCompute(app.ComputeOptions{
 		Process: p, Settings: shared, Cluster: cluster, Records: records, Archives: archives, Egress: network,
 		Backend: backend, Tasks: tasks, Limits: h.limits(), ScratchDir: h.dir.Scratch(), CodeDir: backend.CodeDir,
-		Memory: memory, Packages: api.WithDirectPackages(cluster.Client),
+		Memory: memory, Reader: api.WithDirectCode(cluster.Client),
 	})
 	if err != nil {
 		return nil, errors.Join(err, records.Close())
@@ -150,6 +150,7 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 		Client: cluster.Client, Namespaces: cluster.Namespaces, Records: records,
 		Archives: archives, Index: controllers.Index, Observers: observers, Router: calls, Linter: compute.Linter,
 		OperatorPages: operator.Pages, Resources: console.InstanceMeter{Instances: compute.Executor}, MetersCPU: true,
+		Loader: compute.Executor,
 	})
 	return &server{
 		host: h, api: api, stores: stores, metrics: p.Metrics, cluster: cluster, tokens: tokens,

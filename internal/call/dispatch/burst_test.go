@@ -17,6 +17,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
@@ -36,8 +37,9 @@ func (w *oneWorker) Demand(_ string, d lease.Demand) bool {
 	return true
 }
 
-func (*oneWorker) Get(namespace, name string) *fissionv1.Function {
-	return &fissionv1.Function{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(namespace)}}
+func (*oneWorker) Get(namespace, name string) versions.Objects {
+	meta := metav1.ObjectMeta{Namespace: namespace, Name: name, UID: types.UID(namespace)}
+	return versions.Objects{Function: &fissionv1.Function{ObjectMeta: meta}}
 }
 
 func (*oneWorker) OnChange(func(namespace, name string)) {}

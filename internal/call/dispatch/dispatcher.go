@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,18 +13,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/types"
 
-	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
 // redialDelay is short, because the Service may route a connection to a controller that does not lead.
 const redialDelay = 50 * time.Millisecond
 
-// Functions is the cache of Functions.
+// Functions is a [versions.Cache].
 type Functions interface {
-	Get(namespace, name string) *fissionv1.Function
-	OnChange(func(namespace, name string))
+	Get(namespace, function string) versions.Objects
+	OnChange(func(namespace, function string))
 }
 
 // Options configure a Dispatcher.
@@ -55,14 +56,16 @@ type Dispatcher struct {
 	useMu     sync.Mutex
 	unsentUse uses
 
-	// byName maps a types.NamespacedName to its *function, for the functions that have been called.
+	// byName maps the types.NamespacedName of a key to its *function, for the functions that have been called.
 	byName sync.Map
 	// active and urgent are sets of *function: those to report on the next heartbeat, and those to report at once.
 	active, urgent sync.Map
 
-	// mu guards byUID, and writes to byName. No warm call takes it.
+	// mu guards the fields below, and writes to byName. No warm call takes it.
 	mu    sync.Mutex
 	byUID map[types.UID]*function
+	// keysOf holds the names that byName has for each Function.
+	keysOf map[types.NamespacedName][]types.NamespacedName
 }
 
 // NewDispatcher returns a dispatcher that knows of no instance until it runs.
@@ -76,11 +79,16 @@ func NewDispatcher(opts Options) *Dispatcher {
 		wake:       newSignal(),
 		trimPeriod: trimPeriod,
 		byUID:      map[types.UID]*function{},
+		keysOf:     map[types.NamespacedName][]types.NamespacedName{},
 	}
 	opts.Functions.OnChange(func(namespace, name string) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		d.byName.Delete(types.NamespacedName{Namespace: namespace, Name: name})
+		changed := types.NamespacedName{Namespace: namespace, Name: name}
+		for _, key := range d.keysOf[changed] {
+			d.byName.Delete(key)
+		}
+		delete(d.keysOf, changed)
 	})
 	return d
 }
@@ -88,8 +96,8 @@ func NewDispatcher(opts Options) *Dispatcher {
 // HasSynced reports whether the dispatcher has ever received a snapshot of the instances.
 func (d *Dispatcher) HasSynced() bool { return d.synced.Load() }
 
-// Acquire returns a slot for one call in an instance of a function. If no slot is free, it waits until a call ends
-// or a new instance is ready, whichever comes first.
+// Acquire returns a slot for one call in an instance of the [versions.Key] with a name. If no slot is free, it waits
+// until a call ends or a new instance is ready, whichever comes first.
 func (d *Dispatcher) Acquire(ctx context.Context, namespace, name string) (lease.Lease, error) {
 	return d.acquire(ctx, types.NamespacedName{Namespace: namespace, Name: name}, lease.NewAttempt())
 }
@@ -108,28 +116,37 @@ func (d *Dispatcher) acquire(ctx context.Context, name types.NamespacedName, a l
 	}
 }
 
-// lookup returns the entry of the Function with a name, or nil if the cache has no such Function.
+// lookup returns the entry of the key with a name, or nil if the caches lack its Function or its version.
 func (d *Dispatcher) lookup(name types.NamespacedName) *function {
 	if f, ok := d.byName.Load(name); ok {
 		return f.(*function)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	fn := d.opts.Functions.Get(name.Namespace, name.Name)
-	if fn == nil {
+	key := versions.ParseKey(name.Name)
+	objects := d.opts.Functions.Get(name.Namespace, key.Function)
+	if !objects.Has(key) {
 		return nil
 	}
-	f := d.ensureFunctionLocked(fn.UID)
-	f.fn.Store(fn)
+	fn := objects.Function
+	if v := objects.Version(key.Version); v != nil {
+		fn = versions.FunctionOf(fn, v)
+	}
+	f := d.ensureFunctionLocked(key.ID(fn.UID))
+	f.called.Store(&called{name: name, fn: fn})
+	owner := types.NamespacedName{Namespace: name.Namespace, Name: key.Function}
+	if !slices.Contains(d.keysOf[owner], name) {
+		d.keysOf[owner] = append(d.keysOf[owner], name)
+	}
 	d.byName.Store(name, f)
 	return f
 }
 
-func (d *Dispatcher) ensureFunctionLocked(uid types.UID) *function {
-	f := d.byUID[uid]
+func (d *Dispatcher) ensureFunctionLocked(id types.UID) *function {
+	f := d.byUID[id]
 	if f == nil {
-		f = &function{dispatcher: d, uid: uid, instances: map[string]*instance{}}
-		d.byUID[uid] = f
+		f = &function{dispatcher: d, id: id, instances: map[string]*instance{}}
+		d.byUID[id] = f
 	}
 	return f
 }
@@ -144,9 +161,15 @@ func (d *Dispatcher) forgetIfUnused(f *function) {
 		return
 	}
 	f.forgotten = true
-	delete(d.byUID, f.uid)
-	if fn := f.fn.Load(); fn != nil {
-		d.byName.CompareAndDelete(types.NamespacedName{Namespace: fn.Namespace, Name: fn.Name}, f)
+	delete(d.byUID, f.id)
+	c := f.called.Load()
+	if c == nil || !d.byName.CompareAndDelete(c.name, f) {
+		return
+	}
+	owner := types.NamespacedName{Namespace: c.name.Namespace, Name: c.fn.Name}
+	d.keysOf[owner] = slices.DeleteFunc(d.keysOf[owner], func(key types.NamespacedName) bool { return key == c.name })
+	if len(d.keysOf[owner]) == 0 {
+		delete(d.keysOf, owner)
 	}
 }
 

@@ -25,12 +25,12 @@ const unreachablePause = 2 * time.Second
 // cost descriptors and memory in a worker, which tenants share.
 const trimPeriod = 10 * time.Second
 
-// function is one router's record of a Function's instances and waiting calls.
+// function is one router's record of a key's instances and waiting calls.
 type function struct {
 	dispatcher *Dispatcher
-	uid        types.UID
-	// fn is nil until the function's first call through this router.
-	fn atomic.Pointer[fissionv1.Function]
+	id         types.UID
+	// called is nil until the function's first call through this router.
+	called atomic.Pointer[called]
 
 	// mu guards the fields below, and the function's instances.
 	mu   sync.Mutex
@@ -46,6 +46,14 @@ type function struct {
 	active bool
 	// forgotten is set once the dispatcher has dropped this record. It then takes no more calls.
 	forgotten bool
+}
+
+// called is what a router's caches say of a function that it has called.
+type called struct {
+	// name holds the name of the key.
+	name types.NamespacedName
+	// fn has the spec of the key's version.
+	fn *fissionv1.Function
 }
 
 // instance is one router's record of an instance. Its function's lock guards the fields that change.
@@ -101,7 +109,7 @@ func (f *function) acquireAndUnlock(ctx context.Context, a lease.Attempt) (lease
 	f.reconcileLocked()
 	f.mu.Unlock()
 
-	l, err := waiter.Wait(ctx, &f.mu, f.fn.Load().Spec.WaitTimeout(), f.dispatcher.queueMetrics)
+	l, err := waiter.Wait(ctx, &f.mu, f.called.Load().fn.Spec.WaitTimeout(), f.dispatcher.queueMetrics)
 	if err == nil {
 		return l, nil
 	}
@@ -109,7 +117,7 @@ func (f *function) acquireAndUnlock(ctx context.Context, a lease.Attempt) (lease
 	defer f.mu.Unlock()
 	f.reconcileLocked()
 	if errors.Is(err, lease.ErrTimeout) && f.view.Quota != "" {
-		err = decodeError(lease.ErrQuota, f.view.Quota)
+		err = lease.DecodeError(lease.ErrQuota, f.view.Quota)
 	}
 	return nil, err
 }
@@ -310,7 +318,7 @@ func (f *function) markActiveLocked() {
 
 // markUrgentLocked has the function's demand reported at once.
 func (f *function) markUrgentLocked() {
-	if f.fn.Load() != nil && !f.forgotten {
+	if f.called.Load() != nil && !f.forgotten {
 		f.markActiveLocked()
 		f.dispatcher.urgent.Store(f, nil)
 		f.dispatcher.wake.notify()
@@ -321,9 +329,9 @@ func (f *function) markUrgentLocked() {
 func (f *function) demand(onHeartbeat bool) (_ lease.Demand, active bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	fn := f.fn.Load()
+	name := f.called.Load().name
 	d := lease.Demand{
-		Namespace: fn.Namespace, Name: fn.Name, Function: f.uid,
+		Namespace: name.Namespace, Name: name.Name, Function: f.id,
 		Calls: f.calls, Waiting: f.queue.Len(), Last: f.queue.Last(),
 	}
 	for _, i := range f.ready {

@@ -47,7 +47,7 @@ type remoteLease struct {
 	conn *link.Conn
 }
 
-func (l *remoteLease) Function() *fissionv1.Function { return l.function.fn.Load() }
+func (l *remoteLease) Function() *fissionv1.Function { return l.function.called.Load().fn }
 
 func (l *remoteLease) Tenant() types.UID { return l.tenant }
 
@@ -101,8 +101,7 @@ func (l *remoteLease) Retry(ctx context.Context, cause error) (lease.Lease, erro
 	if err := l.attempt.Retry(cause, lost); err != nil {
 		return nil, err
 	}
-	fn := l.Function()
-	return f.dispatcher.acquire(ctx, types.NamespacedName{Namespace: fn.Namespace, Name: fn.Name}, l.attempt)
+	return f.dispatcher.acquire(ctx, f.called.Load().name, l.attempt)
 }
 
 func (l *remoteLease) onceOnly() bool { return l.flags&link.FlagOnce != 0 }

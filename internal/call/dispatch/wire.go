@@ -6,6 +6,9 @@
 // coordinate their calls: the agent in each instance counts them, and refuses those over the limit. All that routers
 // learn of each other is how much of their plans' limits the tenants have used, which the hub relays.
 //
+// A function, here, is one key of package versions: a Function as it is written, or one of its versions. The messages
+// name it by the key's ID.
+//
 // # Lock order
 //
 // In a router, Dispatcher.mu is taken before function.mu. Dispatcher.useMu and podOwners.mu are held alone.
@@ -18,9 +21,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -89,18 +90,13 @@ func refusalOf(d lease.Demand, why error) refusal {
 func (r refusal) err() error {
 	switch {
 	case r.Tenant != "":
-		return decodeError(lease.ErrTenant, r.Tenant)
+		return lease.DecodeError(lease.ErrTenant, r.Tenant)
 	case r.Quota != "":
-		return decodeError(lease.ErrQuota, r.Quota)
+		return lease.DecodeError(lease.ErrQuota, r.Quota)
 	case r.Why != nil:
 		return r.Why
 	}
 	return lease.ErrNotFound
-}
-
-// decodeError rebuilds an error that wrapped sentinel from its text, so that errors.Is works in the router.
-func decodeError(sentinel error, text string) error {
-	return fmt.Errorf("%w%s", sentinel, strings.TrimPrefix(text, sentinel.Error()))
 }
 
 // signal wakes the sender of a connection. Notifications that arrive before the sender wakes count as one.

@@ -25,6 +25,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/base/upstream"
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/instance/agent"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -43,6 +44,8 @@ type world struct {
 	leader atomic.Pointer[leader]
 	// unknown is set while the executor has not seen the function.
 	unknown atomic.Bool
+	version atomic.Pointer[fissionv1.FunctionVersion]
+	changed atomic.Pointer[func(namespace, name string)]
 }
 
 type leader struct {
@@ -62,14 +65,27 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
-func (*world) Get(namespace, name string) *fissionv1.Function {
+func (w *world) Get(namespace, name string) versions.Objects {
 	if name != "hello" {
-		return nil
+		return versions.Objects{}
 	}
-	return &fissionv1.Function{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: "uid"}}
+	o := versions.Objects{Function: &fissionv1.Function{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, UID: "uid"}}}
+	if v := w.version.Load(); v != nil {
+		o.Versions = append(o.Versions, v)
+	}
+	return o
 }
 
-func (*world) OnChange(func(namespace, name string)) {}
+func (w *world) OnChange(changed func(namespace, name string)) { w.changed.Store(&changed) }
+
+// setVersion makes hello-v1 the function's only version. The router that was made last learns of that.
+func (w *world) setVersion(snapshot fissionv1.FunctionSpec) {
+	spec := fissionv1.FunctionVersionSpec{FunctionName: "hello", FunctionUID: "uid", Snapshot: snapshot}
+	w.version.Store(&fissionv1.FunctionVersion{ObjectMeta: metav1.ObjectMeta{Name: "hello-v1"}, Spec: spec})
+	if changed := w.changed.Load(); changed != nil {
+		(*changed)("acme", "hello")
+	}
+}
 
 // run runs until it is stopped, or the test ends.
 func (w *world) run(do func(context.Context)) (stop func()) {
@@ -299,7 +315,7 @@ func (r *router) awaitEmpty() {
 	testenv.Eventually(r.t, func() error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		left := len(r.byUID)
+		left := len(r.byUID) + len(r.keysOf)
 		for _, table := range []*sync.Map{&r.byName, &r.active, &r.urgent} {
 			for range table.Range {
 				left++

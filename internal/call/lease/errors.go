@@ -2,6 +2,7 @@ package lease
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 )
 
@@ -14,6 +15,11 @@ var (
 	// ErrQuota is wrapped with the quota's name, its limit and the tenant's use of it.
 	ErrQuota = errors.New("a quota of the tenant is used up")
 )
+
+// DecodeError rebuilds an error that wrapped sentinel from its text, so that errors.Is works in another process.
+func DecodeError(sentinel error, text string) error {
+	return fmt.Errorf("%w%s", sentinel, strings.TrimPrefix(text, sentinel.Error()))
+}
 
 // Error says why a function does not run. The controller sends it to routers as JSON, under these field names.
 type Error struct {

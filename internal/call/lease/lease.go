@@ -20,7 +20,7 @@ import (
 
 // Lease is a slot for one call in one instance. Its holder must end it with either Release or Retry.
 type Lease interface {
-	// Function returns the cached object, which must not be changed.
+	// Function returns the Function, with the spec of the version that the instance runs. It must not be changed.
 	Function() *fissionv1.Function
 	// Tenant returns the UID of the function's namespace. It is blank if the leading controller is of a release that
 	// does not send it.

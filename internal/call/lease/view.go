@@ -11,6 +11,7 @@ import (
 // View is what a router needs to know in order to send a function's calls to its instances. The controller sends it
 // as JSON, also to routers of another release, so the encoded names must not change.
 type View struct {
+	// Function is the ID of a key of package versions. For a Function as it is written, that is its UID.
 	Function types.UID
 	// Tenant is the UID of the function's namespace.
 	Tenant types.UID `json:",omitempty"`
@@ -33,6 +34,7 @@ type View struct {
 // Demand is one router's load on one function. It holds until that router sends the next. Like a [View], it is sent
 // as JSON between releases.
 type Demand struct {
+	// Name is the name of a key of package versions, and Function its ID.
 	Namespace, Name string
 	Function        types.UID
 	// Calls counts the calls that are in instances and have no answer yet.

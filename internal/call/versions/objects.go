@@ -66,6 +66,11 @@ func (o Objects) Rollout() *fissionv1.FunctionAlias {
 	return alias
 }
 
+// Has reports whether the key's Function and version exist.
+func (o Objects) Has(key Key) bool {
+	return o.Function != nil && (key.Version == "" || o.Version(key.Version) != nil)
+}
+
 // KeyOf returns the key of a version's instances in a stage. alias is blank for production and for a preview.
 func (o Objects) KeyOf(version, alias string) Key {
 	key := Key{Function: o.Function.Name, Version: version}

@@ -42,6 +42,13 @@ func (k Key) String() string {
 	return strings.TrimRight(k.Function+keySeparator+k.Version+keySeparator+k.Alias, keySeparator)
 }
 
+// ID returns what identifies the key's instances between the executor and the routers. For a Function as it is written,
+// that is its UID. A router that knows no versions takes any other for a function that it never calls.
+func (k Key) ID(function types.UID) types.UID {
+	k.Function = string(function)
+	return types.UID(k.String())
+}
+
 // ParseKey undoes [Key.String].
 func ParseKey(name string) (k Key) {
 	k.Function, name, _ = strings.Cut(name, keySeparator)

@@ -186,7 +186,9 @@ func createError(err error) error {
 			Reason: executor.ReasonPodRefused, Public: "the cluster refused the function's pod", Detail: err.Error(),
 		}
 	}
-	return &lease.Error{Reason: "NotStarted", Public: "the function's pod could not be made", Detail: err.Error()}
+	return &lease.Error{
+		Reason: executor.ReasonNotStarted, Public: "the function's pod could not be made", Detail: err.Error(),
+	}
 }
 
 // trackLocked adds an instance for a pod to b.instances.

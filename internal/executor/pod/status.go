@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/base/output"
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/executor"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 )
 
@@ -101,7 +102,7 @@ const maxDetail = 4096
 
 // startTimeoutError says how far a pod got that did not start in time. pod may be nil.
 func startTimeoutError(pod *corev1.Pod, t traits) *lease.Error {
-	late := &lease.Error{Reason: "NotStarted", Public: "the function's pod did not start in time"}
+	late := &lease.Error{Reason: executor.ReasonNotStarted, Public: "the function's pod did not start in time"}
 	switch {
 	case pod == nil:
 	case delayOf(pod) != nil:

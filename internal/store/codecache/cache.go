@@ -3,7 +3,7 @@ package codecache
 import (
 	"container/list"
 	"context"
-	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,11 +35,8 @@ const (
 	parallelReads = 16
 )
 
-// ErrOutdated means that the Package has changed or gone since the caller's cache showed it. The caller's watch is
-// about to deliver that change.
-var ErrOutdated = errors.New("the package has changed")
-
-// Ref names one version of a Package's deployment archive.
+// Ref names a deployment archive: one state of a Package's, or the code of versions, for which Package is blank. Its
+// JSON is part of a function's revision, so a new field must be left out while it is zero.
 type Ref struct {
 	Package string
 	UID     types.UID
@@ -48,12 +44,22 @@ type Ref struct {
 	// Nonce tells apart the fetches of a URL that has no checksum.
 	Nonce  string
 	Layout unzip.Layout
+	// Built is set for the code of versions if Tenon built it.
+	Built bool `json:",omitempty"`
+}
+
+// Describe names the archive in a message.
+func (r Ref) Describe() string {
+	if r.Package == "" {
+		return "the version's code"
+	}
+	return fmt.Sprintf("the Package %q", r.Package)
 }
 
 // Cache keeps unpacked deployment archives on the disk. Tenants share no entry.
 //
-// A miss of Acquire always reads the Package from the API server. So a namespace that is made again cannot run the code
-// of the earlier one with its name, however far the watches lag.
+// A miss always reads the Package or the version from the API server. So a namespace that is made again cannot run the
+// code of the earlier one with its name, however far the watches lag.
 type Cache struct {
 	packed  bool
 	dir     string
@@ -64,7 +70,7 @@ type Cache struct {
 	maxIdle  time.Duration
 	// compilers bounds how many compilations run at once, and unpackers how many large archives Receive unpacks.
 	compilers, unpackers *fair.Slots
-	// lookups bounds how many Packages are read at once, and readers how many archives from Tenon's own storage.
+	// lookups bounds how many objects are read at once, and readers how many archives from Tenon's own storage.
 	lookups, readers *fair.Slots
 
 	// mu guards the fields below, every share and compilation, and the users, share, footprint, idle, idleSince and
@@ -120,7 +126,7 @@ type Entry struct {
 type Options struct {
 	// Dir is the directory for the entries.
 	Dir string
-	// Reader reads Packages from the API server, and not from a cache. It and Fetcher are needed only for Acquire.
+	// Reader reads from the API server, and not from a cache. Receive needs neither it nor Fetcher.
 	Reader  client.Reader
 	Fetcher *Fetcher
 	// Packed keeps each archive as it is, in the file PackedName, for instances that unpack it themselves.
@@ -148,9 +154,21 @@ func NewCache(opts Options) (*Cache, error) {
 // Dir returns the directory that holds the entries.
 func (c *Cache) Dir() string { return c.dir }
 
-// Acquire returns the code, and unpacks it first on a miss. It stays on the disk until Release.
+// Acquire returns a Package's code, and unpacks it first on a miss. It stays on the disk until Release.
 func (c *Cache) Acquire(ctx context.Context, t tenant.Tenant, ref Ref) (*Entry, error) {
-	e, _ := c.hold(ctx, t, cacheKey{t.UID, ref, c.fetcher.limits(t)}, c.fetch)
+	return c.acquire(ctx, t, ref, fromPackage)
+}
+
+// AcquireVersion is Acquire for the code that a version holds. ref is its [VersionRef].
+func (c *Cache) AcquireVersion(
+	ctx context.Context, t tenant.Tenant, ref Ref, v *fissionv1.FunctionVersion,
+) (*Entry, error) {
+	return c.acquire(ctx, t, ref, fromVersion(v))
+}
+
+func (c *Cache) acquire(ctx context.Context, t tenant.Tenant, ref Ref, from origin) (*Entry, error) {
+	fill := func(ctx context.Context, e *Entry) error { return c.fetch(ctx, e, from) }
+	e, _ := c.hold(ctx, t, cacheKey{t.UID, ref, c.fetcher.limits(t)}, fill)
 	return c.await(ctx, e)
 }
 
@@ -206,25 +224,15 @@ func (c *Cache) await(ctx context.Context, e *Entry) (*Entry, error) {
 	return e, nil
 }
 
-// fetch fills an entry from where its Package says the archive is.
-func (c *Cache) fetch(ctx context.Context, e *Entry) error {
-	t, ref := e.owner, e.key.ref
-	endLookup, err := c.lookups.Take(ctx, string(t.UID))
-	if err != nil {
-		return err
-	}
-	var pkg fissionv1.Package
-	err = c.reader.Get(ctx, client.ObjectKey{Namespace: t.Name, Name: ref.Package}, &pkg)
-	endLookup()
-	changed := err == nil && (pkg.UID != ref.UID || pkg.Spec.Deployment.Digest() != ref.Digest)
-	if apierrors.IsNotFound(err) || changed {
-		return ErrOutdated
-	}
+// fetch fills an entry from where its origin says the archive is.
+func (c *Cache) fetch(ctx context.Context, e *Entry, from origin) error {
+	t := e.owner
+	archive, built, err := from(ctx, e)
 	if err != nil {
 		return err
 	}
 	e.Limits = e.key.limits
-	_, stored := blobs.ID(pkg.Spec.Deployment.URL)
+	_, stored := blobs.ID(archive.URL)
 	if stored { // a tenant's own server gets no slot, since it could answer slowly on purpose
 		release, err := c.readers.Take(ctx, string(t.UID))
 		if err != nil {
@@ -232,10 +240,10 @@ func (c *Cache) fetch(ctx context.Context, e *Entry) error {
 		}
 		defer release()
 	}
-	if stored && pkg.BuiltFrom() != "" {
+	if stored && built {
 		e.Limits = plan.Archives{} // the plan's limits are for what a tenant sends, and a build adds its dependencies
 	}
-	return c.fetcher.readWithin(ctx, t, &pkg.Spec.Deployment, e.Limits, func(content *io.SectionReader) error {
+	return c.fetcher.readWithin(ctx, t, &archive, e.Limits, func(content *io.SectionReader) error {
 		return c.unpack(e, content)
 	})
 }

@@ -1,4 +1,4 @@
-// Package codecache fetches a Package's archives, and keeps them unpacked on the disk for instances to run.
+// Package codecache fetches the archives of Packages and versions, and keeps them unpacked on the disk for instances to run.
 //
 // An archive is used only once it matches its checksum, if it has one, and the limits of the tenant's plan. When the
 // disk runs short, idle code of the largest tenant is evicted first. Code in use is never evicted.
@@ -121,7 +121,11 @@ func (f *Fetcher) open(ctx context.Context, t tenant.Tenant, a *fissionv1.Archiv
 		if a.Checksum.Sum == "" {
 			return nil, errors.New("an archive in Tenon's storage needs its SHA-256 in checksum.sum")
 		}
-		return f.Store.Open(ctx, id)
+		content, err := f.Store.Open(ctx, id)
+		if err != nil && !errors.Is(err, blobs.ErrNotFound) {
+			err = UnavailableError{err}
+		}
+		return content, err
 	}
 	id, inherited := blobs.InheritedID(t.Name, a.URL)
 	if !inherited {

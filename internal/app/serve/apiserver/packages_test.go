@@ -44,7 +44,7 @@ func TestADirectReadOfAPackageEqualsARequest(t *testing.T) {
 	cluster, err := kube.New(server.Config)
 	testenv.Must(t, err)
 	api := cluster.Client
-	direct := server.WithDirectPackages(api)
+	direct := server.WithDirectCode(api)
 	testenv.Must(t, api.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}))
 	testenv.Must(t, direct.Get(ctx, client.ObjectKey{Name: "shop"}, &corev1.Namespace{}))
 

@@ -101,7 +101,7 @@ func (h *Host) receiveCode(
 	case errors.Is(err, datadir.ErrDiskFull):
 		return nil, fmt.Errorf("%w: %w: %w", executor.ErrInterrupted, errNoRoom, err)
 	}
-	detail := fmt.Sprintf("the Package %q cannot be used: %v", request.Code.Package, err)
+	detail := fmt.Sprintf("%s cannot be used: %v", request.Code.Describe(), err)
 	return nil, &lease.Error{Reason: "LoadFailed", Detail: detail}
 }
 
