@@ -206,6 +206,22 @@ func (b *tab) upload(zip []byte) {
 		e.dispatchEvent(new DragEvent("drop", { dataTransfer: files, bubbles: true, cancelable: true }))`, asJSON(zip)))
 }
 
+// fetchText returns what an address gives the page.
+func (b *tab) fetchText(address string) string {
+	b.t.Helper()
+	script := fmt.Sprintf("fetch(%s).then((response) => response.text()).then((text) => text.toWellFormed())", asJSON(address))
+	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](script, chromedp.EvalAwaitPromise))
+	testenv.Must(b.t, err)
+	return text
+}
+
+// test sends a request from the test panel.
+func (b *tab) test(path string) {
+	b.t.Helper()
+	b.fill("#test [name=path]", path)
+	b.click("#test .request button")
+}
+
 func (b *tab) signIn(token string) {
 	b.t.Helper()
 	b.open("/console/signin")

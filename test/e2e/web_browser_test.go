@@ -40,6 +40,9 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	b.awaitText("#test", "200", "Cold start", "Hello, world!", "GET for world")
 	b.checkAccessibility("function")
 
+	b.save()
+	b.awaitText("#progress", "Nothing changed")
+
 	// Edit and redeploy.
 	b.write(printsAndSays(markup))
 	b.awaitText("#progress", "Not deployed yet")
@@ -54,7 +57,7 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	// A syntax error.
 	b.write("def main(event, context):\n    a = 1\n    return (a +* 2)\n")
 	b.save()
-	b.awaitText("#deploy", "Go to line 3", "SyntaxError", "Nothing was deployed")
+	b.awaitText("#deploy", "Go to line 3", "SyntaxError", "revision 2 serves on", "Deploy without the check")
 	b.checkAccessibility("syntax-error")
 	u.fn("/hello").want(t, 200, markup)
 
@@ -75,7 +78,7 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	b.checkAccessibility("revisions")
 	b.click(`[aria-label="Roll back to revision 3"]`)
 	b.confirm("Roll back to revision 3")
-	b.awaitText("#head", "Revision 5")
+	b.awaitText("#head", "Revision 3")
 	u.fn("/hello").want(t, 200, "theirs")
 
 	// A schedule, and the logs of its runs.
@@ -96,11 +99,11 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	before := strings.Count(b.text("#log"), "theirs")
 	u.fn("/hello").want(t, 200)
 	testenv.Eventually(t, func() error { return same("a new line came", strings.Count(b.text("#log"), "theirs") > before, true) })
-	b.fill("#log-search", ":")
+	b.fill("#log-search", "")
 	b.checkAccessibility("logs")
 	b.click("#metrics-tab")
 	b.click("#range-24h")
-	b.awaitText("#metrics-panel", "Peak", "Cold starts")
+	b.awaitText("#metrics-panel", "Peak", "Cold starts", "p95")
 	b.checkAccessibility("metrics")
 
 	b.open("/console/secrets")
@@ -122,15 +125,39 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	b.click("#secrets [value=TOKEN]")
 	b.click("#secrets button")
 	b.awaitText("#toast", "secrets are saved")
+	b.fill("#set-variable [name=_name]", "TOKEN")
+	b.click("#set-variable button")
+	b.awaitText("#set-variable [data-problem]", "TOKEN", "secret")
+	b.click("#set-secrets summary")
+	b.fill("#set-secret [name=_name]", "AUTH")
+	b.click("#set-secret button")
+	b.awaitText("#variables", "AUTH", "From the secret TOKEN")
 	b.checkAccessibility("settings")
 	hasFields(t, u.function("hello"), object{
 		"public": true, "timeout": 7, "env.MODE": markup, "secrets": []string{"TOKEN"}, "methods": []string{"GET", "POST"},
+		"secret_env.AUTH": "TOKEN",
 	})
 	b.click(`[aria-label="Remove the variable MODE"]`)
 	b.awaitText("#toast", "variable is removed")
 	hasFields(t, u.function("hello"), object{"env": object{}})
 
-	u.addFunction("other", "nodejs", says("other"))
+	// The revisions that the settings have made are no reason to ask before a deploy.
+	b.click("#code-tab")
+	b.write(printsAndSays("after the settings"))
+	b.save()
+	b.awaitText("#progress", "is live")
+	u.fn("/hello").want(t, 200, "after the settings")
+
+	b.open("/console/new")
+	b.fill("#create [name=name]", "other")
+	b.click("[name=language][value=nodejs]")
+	b.awaitText("#create", "module.exports")
+	b.click("#create .primary")
+	b.awaitText("#test", "200", "Hello, world!")
+	b.mustEval("main", "history.back()")
+	b.awaitText("#create", "module.exports")
+	equal(t, "the language after Back", b.mustEval("[name=language]:checked", "return e.value"), "nodejs")
+
 	b.open("/console/functions")
 	b.awaitText("#list", "hello", "Ready", "Public", "in 3 days", "other")
 	b.checkAccessibility("functions")
@@ -159,14 +186,34 @@ func TestWebZipsKeysAndQuotas(t *testing.T) {
 	b.upload(testenv.Zip(t, map[string]string{"app/index.js": "module.exports = async () => ({\n  status: 200,\n  body: ,\n});"}))
 	b.awaitText("#lint", "1 of 1 checks failed", "index.js:3")
 	b.checkAccessibility("zip")
-	b.upload(testenv.Zip(t, map[string]string{
-		"app/index.js": `module.exports = async () => ({ status: 200, body: require("./lib.js") });`,
-		"app/lib.js":   `module.exports = "from a zip";`,
-	}))
+	b.upload(testenv.Zip(t, map[string]string{"index.php": "<?php echo 1;", "assets/app.js": "alert(1);"}))
+	b.awaitText("label:has([value=php]:checked)")
+	b.awaitText("#lint", "No problem found")
+	zipSaying := func(text string) []byte {
+		return testenv.Zip(t, map[string]string{
+			"app/index.js":    `module.exports = async () => ({ status: 200, body: require("./lib/a #1.js") });`,
+			"app/lib/a #1.js": fmt.Sprintf("module.exports = %q;\n", text),
+		})
+	}
+	b.upload(zipSaying("the first zip"))
+	b.awaitText("label:has([value=nodejs]:checked)")
 	b.awaitText("#lint", "No problem found")
 	b.click("#create .primary")
-	b.awaitText("#test", "200", "from a zip")
+	b.awaitText("#test", "200", "the first zip")
+	b.click("#files-file-1")
+	b.awaitText("#files", "index.js", `module.exports = "the first zip"`)
+	equal(t, "the download", b.fetchText(b.mustEval("#files [download]", "return e.href"))[:2], "PK")
 	b.checkAccessibility("function-zip")
+
+	u.upload("PUT", "/functions/hello/archive", zipSaying("their zip")).want(t, 200)
+	b.upload(zipSaying("from a zip"))
+	b.click("#upload .primary")
+	b.confirm("Revision 2 was deployed")
+	b.awaitText("#progress", "Revision 3 is live")
+	b.click("#revisions-tab")
+	b.click("#compare-2")
+	b.awaitText("#revision-shown", "lib/a #1.js, changed", `-module.exports = "their zip"`, `+module.exports = "from a zip"`)
+	omits(t, b.text("#revision-shown"), "index.js")
 
 	b.open("/console/new")
 	b.awaitText("main", "your plan allows 1")
@@ -207,25 +254,30 @@ func TestWebWithATextAreaAndABuild(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "go")
 	u := sharedPlain(t).user(t)
-	u.addFunction("g", "go",
-		"package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) {\n\tw.Write(missing)\n}\n")
 	b := u.srv.browse(t)
 	b.call(chromedp.Call(b.ctx, network.SetBlockedURLs, network.SetBlockedURLsParams{
 		URLPatterns: []*network.BlockPattern{{URLPattern: "*://*:*/*/editor.bundle.js", Block: true}},
 	}))
 	b.signIn(u.token)
-	b.open("/console/functions/g")
+	b.open("/console/new?language=go")
+	b.write("package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) {\n\tw.Write(missing)\n}\n")
+	b.click("#create .primary")
 	b.awaitText("#findings", "Go to line 6", "undefined: missing")
 	b.awaitText("#head", "Build failed")
 	b.click("#findings button")
 	equal(t, "what is selected",
 		b.mustEval("textarea#source", "return e.value.slice(e.selectionStart, e.selectionEnd)"), "\tw.Write(missing)")
 	b.checkAccessibility("build-error")
-	b.write(strings.Replace(b.mustEval("#source", "return e.value"), "missing", `[]byte("built")`, 1))
-	b.save()
-	b.awaitText("#progress", "Revision 2 is live")
+	broken := b.mustEval("#source", "return e.value")
+	b.write(strings.Replace(broken, "missing", `[]byte("built")`, 1))
+	// The second save comes before the page can have had an answer to the first.
+	b.mustEval("#deploy", `e.requestSubmit();
+		e.querySelector("#source").value = e.querySelector("#source").value.replace("built", "queued");
+		e.requestSubmit()`)
+	b.awaitText("#progress", "next save queued")
+	b.awaitText("#progress", "is live")
 	b.click("#test button")
-	b.awaitText("#answer-body", "built")
+	b.awaitText("#answer-body", "queued")
 
 	u.label(tenant.SuspendedLabel, "true")
 	u.awaitPhase(tenant.Suspended)

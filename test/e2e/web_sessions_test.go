@@ -133,6 +133,25 @@ func TestWebAnOlderTabUndoesNothing(t *testing.T) {
 	b.awaitText("#toast", "secrets are saved")
 	hasFields(t, u.function("f"), object{"secrets": []string{"B"}})
 
+	b.fill("#general [name=route]", "/elsewhere")
+	b.click("#general .primary")
+	testenv.Eventually(t, func() error { return u.fn("/elsewhere").is(200) })
+	b.mustEval("#general .primary", "")
+	b.fill("#general [name=route]", "")
+	b.click("#general .primary")
+	b.mustEval(`#general [name=route][value$="/f"]`, "")
+	u.fn("/f").want(t, 200)
+
+	b.click("#code-tab")
+	b.write(says("of the older tab"))
+	u.api("DELETE", "/functions/f", nil).want(t, 200)
+	u.addFunction("f", "nodejs", says("made again"))
+	b.save()
+	b.awaitText("#confirm", "deleted", "made again")
+	u.fn("/f").want(t, 200, "made again")
+	b.confirm()
+	b.awaitText("#progress", "Revision 2 is live")
+
 	// With no script, a form goes nowhere. A browser that submits one begins to navigate in its next task.
 	b.call(chromedp.Call(b.ctx, network.SetBlockedURLs, network.SetBlockedURLsParams{
 		URLPatterns: []*network.BlockPattern{{URLPattern: "*://*:*/*/main.js", Block: true}},

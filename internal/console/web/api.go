@@ -59,6 +59,16 @@ func get[T any](v *visit, target string) (T, error) {
 	return callHandler[T](v.site.Console, r, err)
 }
 
+// getBytes reads an answer of the console's API as it is.
+func getBytes(v *visit, target string) ([]byte, error) {
+	r, err := v.apiRequest(http.MethodGet, target, nil)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := record(v.site.Console, r)
+	return answer.Bytes(), err
+}
+
 func getAsOperator[T any](v *visit, target string) (T, error) {
 	r, err := v.operatorRequest(http.MethodGet, target, nil)
 	return callHandler[T](v.site.operator, r, err)
@@ -70,14 +80,23 @@ func callHandler[T any](handler http.Handler, r *http.Request, err error) (out T
 	if err != nil {
 		return out, err
 	}
+	answer, err := record(handler, r)
+	if err != nil {
+		return out, err
+	}
+	return out, json.Unmarshal(answer.Bytes(), &out)
+}
+
+// record calls a handler within the process. It returns the answer, and with a refusal also that as an error.
+func record(handler http.Handler, r *http.Request) (*recorder, error) {
 	answer := &recorder{header: http.Header{}, status: http.StatusOK}
 	handler.ServeHTTP(answer, r)
 	if answer.status < http.StatusMultipleChoices {
-		return out, json.Unmarshal(answer.Bytes(), &out)
+		return answer, nil
 	}
 	refused := &apierror.Error{Status: max(answer.status, http.StatusBadRequest), Message: "there is no such page"}
 	_ = json.Unmarshal(answer.Bytes(), refused)
-	return out, refused
+	return answer, refused
 }
 
 type recorder struct {
@@ -111,7 +130,7 @@ func (v *visit) forward(to http.Handler, prefix string, request requestFunc) err
 		return apierror.Invalid("that address cannot be read")
 	}
 	r.ContentLength = v.ContentLength
-	for _, name := range []string{"Content-Type", "Accept", "Last-Event-Id"} {
+	for _, name := range []string{"Content-Type", "Accept", "Last-Event-Id", "Prefer"} {
 		if values := v.Header[name]; values != nil {
 			r.Header[name] = values
 		}

@@ -31,9 +31,9 @@ func formats() template.FuncMap {
 		"costs":      costs,
 		"sentence":   sentence,
 		"words":      labelFor,
-		"errorRate":  errorRate,
 		"meanTime":   meanTime,
 		"cpuTime":    cpuTime,
+		"duration":   milliseconds,
 		"language":   languageName,
 		"relative":   func(t time.Time) string { return relative(t, time.Now()) },
 		"exact":      func(t time.Time) string { return t.Format("Mon 2 Jan 2006, 15:04:05 MST") },
@@ -111,9 +111,10 @@ func costs(byCurrency map[string]float64) string {
 	return strings.Join(all, " + ")
 }
 
-func errorRate(c usage.Counts) string {
-	switch rate := 100 * float64(c.Errors) / float64(c.Calls); {
-	case c.Calls == 0:
+// share formats a part of a total as a percentage.
+func share(part, total int64) string {
+	switch rate := 100 * float64(part) / float64(total); {
+	case total == 0:
 		return "–"
 	case rate > 0 && rate < 0.1:
 		return "<0.1%"
@@ -216,6 +217,7 @@ func labelFor(name string) string {
 		"createTimeTrigger":        "Create schedule",
 		"updateTimeTrigger":        "Change schedule",
 		"deleteTimeTrigger":        "Delete schedule",
+		"rolled-back":              "Rolled back",
 	}
 	if known, ok := labels[name]; ok {
 		return known

@@ -8,12 +8,11 @@ import (
 
 	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/console/starters"
-	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
 type listedFunction struct {
 	api.Summary
-	Day series
+	Day measured
 }
 
 func (s *Site) functions(v *visit) error {
@@ -22,14 +21,14 @@ func (s *Site) functions(v *visit) error {
 		return err
 	}
 	day := windowNamed("24h")
-	report, usageErr := get[usage.Report](v, "/usage?"+day.query().Encode())
+	metrics, metricsErr := get[api.AllMetrics](v, "/metrics?range="+day.Name)
 	var all []listedFunction
 	for _, f := range overview.Functions {
-		all = append(all, listedFunction{f, day.series(report.Rows, f.Name)})
+		all = append(all, listedFunction{f, measured{metrics.Functions[f.Name], day}})
 	}
 	slices.SortFunc(all, func(a, b listedFunction) int { return strings.Compare(a.Name, b.Name) })
 	return v.render("functions", "Functions", map[string]any{
-		"Functions": all, "UsageProblem": usageErr, "Languages": languages(),
+		"Functions": all, "MetricsProblem": metricsErr, "Languages": languages(),
 	})
 }
 

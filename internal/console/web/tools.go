@@ -4,18 +4,19 @@ import (
 	"archive/zip"
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"io"
 	"mime/multipart"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/build/lint"
+	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/console/api"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 )
@@ -44,19 +45,20 @@ func (s *Site) lintCode(v *visit) error {
 // maxTestAnswer is how much of a function's answer the test panel gets.
 const maxTestAnswer = 256 << 10
 
-// testCall is the result of a call from the test panel. The panel finds the call's logs by the two times, even if the
-// function gave no answer.
+// testCall is the result of a call from the test panel. It has one of Answer, Receipt and Failure.
 type testCall struct {
-	Began   time.Time    `json:"began"`
-	Ended   time.Time    `json:"ended"`
-	Answer  *api.Invoked `json:"answer"`
-	Failure string       `json:"failure"`
+	// RequestID selects the call's log lines, also if the function gave no answer.
+	RequestID string       `json:"request_id"`
+	Answer    *api.Invoked `json:"answer"`
+	// Receipt is the answer to a call that has been stored, and will run later.
+	Receipt string `json:"receipt"`
+	Failure string `json:"failure"`
 }
 
 // callFromTestPanel makes the test panel's call. The console makes it, because a browser would not let a script send
 // every header.
 func (s *Site) callFromTestPanel(v *visit) error {
-	var in struct{ Method, Path, Headers, Body string }
+	var in struct{ Method, Path, Headers, Body, Stage, Revision string }
 	if err := v.decode(&in); err != nil {
 		return err
 	}
@@ -65,10 +67,39 @@ func (s *Site) callFromTestPanel(v *visit) error {
 	if err != nil {
 		return err
 	}
-	r.Header.Set(api.LimitHeader, strconv.Itoa(maxTestAnswer))
-	r.Header.Set("X-Invoke-Method", in.Method)
-	r.Header.Set("X-Invoke-Path", strings.ReplaceAll(strings.TrimSpace(in.Path), " ", "%20"))
-	for line := range strings.Lines(in.Headers) {
+	for name, value := range map[string]string{
+		api.LimitHeader: strconv.Itoa(maxTestAnswer), api.MethodHeader: in.Method,
+		api.PathHeader: strings.TrimSpace(in.Path), api.StageHeader: in.Stage, api.RevisionHeader: in.Revision,
+	} {
+		if value != "" {
+			r.Header.Set(name, value)
+		}
+	}
+	if err := addTypedHeaders(r.Header, in.Headers); err != nil {
+		return err
+	}
+	answer, err := record(s.Console, r)
+	call := testCall{RequestID: answer.header.Get(invoke.RequestIDHeader)}
+	switch {
+	case apierror.HasStatus(err, http.StatusBadGateway):
+		call.Failure = err.Error()
+	case err != nil:
+		return err
+	case answer.status == http.StatusAccepted:
+		call.Receipt = answer.String()
+	default:
+		call.Answer = &api.Invoked{}
+		if err := json.Unmarshal(answer.Bytes(), call.Answer); err != nil {
+			return err
+		}
+		call.RequestID = call.Answer.RequestID
+	}
+	return v.sendJSON(call, nil)
+}
+
+// addTypedHeaders adds the headers that the visitor has typed, one on each line.
+func addTypedHeaders(header http.Header, typed string) error {
+	for line := range strings.Lines(typed) {
 		name, value, found := strings.Cut(line, ":")
 		name = http.CanonicalHeaderKey(strings.TrimSpace(name))
 		value = strings.TrimSpace(value)
@@ -82,17 +113,8 @@ func (s *Site) callFromTestPanel(v *visit) error {
 			name == "X-Forwarded-For", name == "Content-Length", name == "Transfer-Encoding":
 			return apierror.Invalid("the console sets the header %s itself; take it out", name)
 		default:
-			r.Header.Add(name, value)
+			header.Add(name, value)
 		}
 	}
-	call := testCall{Began: time.Now().UTC()}
-	answer, err := callHandler[api.Invoked](s.Console, r, nil)
-	call.Ended = time.Now().UTC()
-	if apierror.HasStatus(err, http.StatusBadGateway) {
-		call.Failure = err.Error()
-		err = nil
-	} else {
-		call.Answer = &answer
-	}
-	return v.sendJSON(call, err)
+	return nil
 }

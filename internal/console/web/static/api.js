@@ -10,11 +10,14 @@ export const VIEW = one("meta[name=view]", HTMLMetaElement).content;
 export class Refusal extends Error {
   /**
    * @param {number} status The HTTP status, or 0 if there was no response.
-   * @param {string} message
+   * @param {{error: string, file?: string, line?: number, log?: string}} body The last three are for refused code.
    */
-  constructor(status, message) {
-    super(message);
+  constructor(status, { error, file = "", line = 0, log = "" }) {
+    super(error);
     this.status = status;
+    this.file = file;
+    this.line = line;
+    this.log = log;
   }
 }
 
@@ -23,15 +26,18 @@ export class Refusal extends Error {
  * @param {string} method
  * @param {string} url
  * @param {FormData | object} [body]
- * @param {(share: number) => void} [sent] Called with the fraction of the body that has been uploaded.
+ * @param {object} [options]
+ * @param {Record<string, string>} [options.headers]
+ * @param {(share: number) => unknown} [options.sent] Called with the fraction of the body that has been uploaded.
  * @returns {Promise<any>}
  */
-export function request(method, url, body, sent) {
+export function request(method, url, body, { headers = {}, sent } = {}) {
   const xhr = new XMLHttpRequest(); // fetch does not report an upload's progress
   xhr.open(method, url);
   xhr.responseType = "json";
   xhr.setRequestHeader("X-Csrf-Token", one("meta[name=csrf]", HTMLMetaElement).content);
   xhr.setRequestHeader("X-Tenon-View", VIEW);
+  Object.entries(headers).forEach(([name, value]) => xhr.setRequestHeader(name, value));
   if (sent) {
     xhr.upload.onprogress = (event) => sent(event.loaded / event.total);
   }
@@ -44,7 +50,7 @@ export function request(method, url, body, sent) {
         const fallback = xhr.status
           ? `The console answered ${xhr.status}; try again in a moment`
           : "The console did not answer; check your connection, and try again";
-        reject(new Refusal(xhr.status, xhr.response?.error ?? fallback));
+        reject(new Refusal(xhr.status, { error: fallback, ...xhr.response }));
       }
     };
   });

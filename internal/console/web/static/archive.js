@@ -37,14 +37,14 @@ export function onArchive(chosen) {
   }
 }
 
-/** @param {Record<string, string>} fields Sent with the zip, except for those that are blank. */
+/** @param {Record<string, string | number | boolean>} fields Sent with the zip, except for those that are blank. */
 export function archiveForm(fields) {
   const archive = chosenArchive();
   if (!archive) {
     throw new Error("Choose a zip first.");
   }
   const form = new FormData();
-  Object.entries(fields).forEach(([name, value]) => value && form.append(name, value));
+  Object.entries(fields).forEach(([name, value]) => value && form.append(name, String(value)));
   form.append("archive", archive);
   return form;
 }
@@ -74,8 +74,8 @@ export async function lintArchive(fields) {
   show(progress);
   try {
     /** @type {Report} */
-    const report = await request("POST", `${API}/ai/lint-archive`, form, (share) => {
-      progress.textContent = uploadText("Checking", share);
+    const report = await request("POST", `${API}/ai/lint-archive`, form, {
+      sent: (share) => (progress.textContent = uploadText("Checking", share)),
     });
     const failures = report.results.filter((result) => !result.ok);
     const passed = report.results.length - failures.length;

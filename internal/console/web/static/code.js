@@ -64,13 +64,25 @@ export function findingsIn(output) {
 }
 
 /**
- * Marks the lines that an output points to, and lists them under the editor. An empty output clears both.
- * @param {Editor} editor
- * @param {string} output
+ * Finds the lines at fault in code that did not build or load.
+ * @param {import("./api.js").Refusal} refusal
  * @returns {Finding[]}
  */
-export function showFindings(editor, output) {
-  const findings = findingsIn(output);
+export function findingsOf({ message, file, line, log }) {
+  const compiled = findingsIn(log);
+  if (compiled.length > 1) {
+    return compiled;
+  }
+  // A line of any other file is not one of the editor's.
+  return line && /(^|\/)main\.\w+$/.test(file) ? [{ line, message }] : [...compiled, ...findingsIn(message)].slice(0, 1);
+}
+
+/**
+ * Marks lines, and lists them under the editor, in place of those that were marked.
+ * @param {Editor} editor
+ * @param {Finding[]} findings
+ */
+export function showFindings(editor, findings) {
   editor.mark(findings);
   one("#findings").replaceChildren(
     ...findings.map(({ line, message }) => {
@@ -79,7 +91,6 @@ export function showFindings(editor, output) {
       return make("li", "note bad", button, Object.assign(make("pre", "", message), { tabIndex: 0 }));
     }),
   );
-  return findings;
 }
 
 /**
@@ -90,7 +101,9 @@ export function showFindings(editor, output) {
  */
 export async function checkSyntax(editor, language, code) {
   const report = await request("POST", "/console/ui/check", { language, code }).catch(() => null);
-  const [first] = showFindings(editor, report && !report.ok ? report.results[0].output : "");
+  const findings = findingsIn(report && !report.ok ? report.results[0].output : "");
+  showFindings(editor, findings);
+  const [first] = findings;
   if (first) {
     editor.goTo(first.line);
     throw new Error(`Nothing was deployed. Fix the syntax error on line ${first.line}, and deploy again.`);

@@ -1,15 +1,15 @@
 // The page that makes a function.
 
-import { API, request } from "./api.js";
-import { archiveForm, chosenArchive, lintArchive, onArchive, uploadText } from "./archive.js";
+import { API, Refusal } from "./api.js";
+import { archiveForm, chosenArchive, lintArchive, onArchive } from "./archive.js";
 import { checkSyntax, warnOnLeaving, openEditor, showFindings, submitOnCtrlS } from "./code.js";
+import { DOES_NOT_RUN, sendDeploy } from "./deploy.js";
 import { on, one } from "./dom.js";
 import { showError, confirmed, perform, setStatus } from "./feedback.js";
+import { guessLanguage, guessEntrypoint } from "./guess.js";
 import { openTab } from "./tabs.js";
 
 const METHODS = ["GET", "POST"];
-/** @type {Record<string, string>} */
-const LANGUAGES = { py: "python", js: "nodejs", mjs: "nodejs", cjs: "nodejs", go: "go", php: "php", rb: "ruby" };
 
 const form = one("#create", HTMLFormElement);
 const progress = one("#progress");
@@ -27,7 +27,10 @@ const edited = () => editor.text() !== starter;
  */
 let checked;
 
-/** Lints the zip, and selects its language unless it has files of the language that is selected. */
+/** The entry point that the page has filled in for the zip, and takes out again for the next. */
+let guessed = "";
+
+/** Lints the zip, and returns the paths of its source files. */
 async function inspect() {
   openTab("zip");
   showError(form);
@@ -36,9 +39,24 @@ async function inspect() {
     checked = undefined;
     showError(form, error);
   });
-  const found = report?.results.map((result) => LANGUAGES[result.file.split(".").pop() ?? ""]).filter(Boolean) ?? [];
-  if (found.length > 0 && !found.includes(field("language").value)) {
-    one(`[name=language][value=${found[0]}]`).click();
+  return report?.results.map((result) => result.file) ?? [];
+}
+
+/** Lints a new zip, selects its language, and fills in its entry point if that is not the usual one. */
+async function takeArchive() {
+  const entrypoint = field("entrypoint");
+  entrypoint.value = entrypoint.value === guessed ? "" : entrypoint.value;
+  const archive = chosenArchive();
+  const paths = await inspect();
+  if (archive !== chosenArchive()) {
+    return;
+  }
+  const language = guessLanguage(paths, field("language").value);
+  one(`[name=language][value=${language}]`).click();
+  guessed = entrypoint.value ? "" : guessEntrypoint(paths, language);
+  if (guessed) {
+    entrypoint.value = guessed;
+    await inspect();
   }
 }
 
@@ -69,19 +87,29 @@ async function describe() {
   return report?.ok || (await confirmed(question, "Deploy")) ? body : undefined;
 }
 
+/**
+ * Creates the function, and goes to its page. A function whose code does not run is kept, and its page says why.
+ * @param {string} name
+ * @param {FormData | object} body
+ */
+async function deploy(name, body) {
+  try {
+    await sendDeploy(`${API}/functions/${name}`, body, (status) => setStatus(progress, status), `${API}/functions`);
+    sessionStorage.setItem("created", name);
+  } catch (error) {
+    if (!(error instanceof Refusal) || error.status !== DOES_NOT_RUN) {
+      throw error;
+    }
+  }
+  created = true;
+  location.assign(`/console/functions/${name}`);
+}
+
 async function create() {
   try {
     const body = await describe();
     if (body) {
-      setStatus(progress, "Deploying…");
-      const made = await request("POST", `${API}/functions`, body, (share) => {
-        if (body instanceof FormData) {
-          setStatus(progress, uploadText("Deploying", share));
-        }
-      });
-      created = true;
-      sessionStorage.setItem("created", made.name);
-      location.assign(`/console/functions/${made.name}`);
+      await deploy(field("name").value, body);
     }
   } finally {
     setStatus(progress, "");
@@ -89,18 +117,20 @@ async function create() {
 }
 
 on("change", "[name=language]", async (radio) => {
+  history.replaceState(null, "", `?language=${field("language").value}${location.hash}`); // for the way back
   const next = radio.dataset.starter ?? "";
   const question = "Replace the code that you have written by this language's template?";
   const keep = edited() && !(await confirmed(question, "Replace"));
   editor.reset(keep ? editor.text() : next, field("language").value);
   starter = next;
-  showFindings(editor, "");
+  showFindings(editor, []);
 });
 on("change", "[name=entrypoint]", () => chosenArchive() && inspect());
 on("submit", "#create", (_, event) => {
   event.preventDefault();
   perform(form, create);
 });
-onArchive(() => chosenArchive() && inspect());
+onArchive(() => chosenArchive() && takeArchive());
+addEventListener("pageshow", (event) => event.persisted && created && location.reload()); // its name is taken now
 warnOnLeaving(() => !created && edited());
 submitOnCtrlS(form);

@@ -8,7 +8,8 @@
 //   data-reveal="id field"     where to show a field of the answer
 //
 // {name} in a path or in a field's name stands for that field's value, and a / in a name goes one level down.
-// A field whose name starts with _ is not sent. A field may have data-list, -needed, -null, -optional or -changed.
+// A field that is disabled, or whose name starts with _, is not sent. A field may have data-list, -needed, -null,
+// -number, -optional or -changed.
 //
 // A form that edits stored values marks its fields with data-changed. They are sent only if the visitor has changed
 // them, so that an older tab does not undo what a newer one has saved.
@@ -67,13 +68,13 @@ function valueOf(field) {
   const { dataset, value } = field;
   const blank = "optional" in dataset && !value.trim();
   const unchanged = "changed" in dataset && !changed(field);
-  if (field.name.startsWith("_") || blank || unchanged) {
+  if (field.name.startsWith("_") || field.matches(":disabled") || blank || unchanged) {
     return undefined;
   }
   if ("null" in dataset) {
     return null;
   }
-  return { checkbox: field.checked, number: Number(value) }[field.type] ?? value;
+  return { checkbox: field.checked, number: Number(value) }["number" in dataset ? "number" : field.type] ?? value;
 }
 
 /**
@@ -84,13 +85,13 @@ async function bodyOf(form, url) {
   const fields = /** @type {HTMLInputElement[]} */ (all("[name]", form));
   const merges = fields.some((field) => field.matches("[data-list][data-changed]") && changed(field));
   const stored = merges ? await request("GET", url) : {};
-  /** @type {Record<string, unknown>} */
+  /** @type {Record<string, any>} */
   const body = {};
   for (const field of fields) {
     const value = "list" in field.dataset ? listOf(form, field, stored) : valueOf(field);
     const [name, inner] = field.name.split("/");
     if (value !== undefined) {
-      body[name] = inner ? { [fill(form, inner, String)]: value } : value;
+      body[name] = inner ? { ...body[name], [fill(form, inner, String)]: value } : value;
     }
   }
   const extras = [form, ...all("[data-json]:checked", form)].map((part) => JSON.parse(part.dataset.json ?? "{}"));
@@ -120,7 +121,7 @@ async function send(form) {
   }
   await refresh(regions?.split(" ") ?? []);
   if (done) {
-    toast(done);
+    toast(answer?.unchanged ? "Nothing was changed." : [done, answer?.unchecked].filter(Boolean).join(" "));
   }
 }
 

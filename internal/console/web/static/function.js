@@ -1,135 +1,259 @@
-// A function's page: deploying its code, and following its build.
+// A function's page: deploying its code, from the editor or as a zip.
 
 import { API, Refusal, request } from "./api.js";
-import { archiveForm, lintArchive, onArchive, uploadText } from "./archive.js";
-import { checkSyntax, warnOnLeaving, openEditor, showFindings, submitOnCtrlS } from "./code.js";
-import { one, pause } from "./dom.js";
-import { showError, confirmed, perform, setStatus } from "./feedback.js";
+import { archiveForm, lintArchive, onArchive } from "./archive.js";
+import { findingsIn, findingsOf, openEditor, showFindings, submitOnCtrlS, warnOnLeaving } from "./code.js";
+import { DOES_NOT_RUN, outcomeOf, sendDeploy } from "./deploy.js";
+import { on, one, pause } from "./dom.js";
+import { confirmed, perform, setStatus, showError, toast } from "./feedback.js";
 import { startLogs } from "./logs.js";
+import { startPromote } from "./promote.js";
 import { refresh } from "./regions.js";
 import { startTest } from "./test.js";
 
+/** @typedef {import("./deploy.js").Deployed} Deployed */
+
+/**
+ * What the visitor has asked to deploy.
+ * @typedef {object} Order
+ * @property {string} stage Blank for a preview.
+ * @property {boolean} noCheck
+ * @property {(fields: Record<string, string | number | boolean>) => FormData | object} body Adds the code to fields.
+ */
+
 const head = one("#head");
+const form = one("#deploy, #upload", HTMLFormElement);
 const progress = one("#progress");
+const target = one("#deploy-target", HTMLSelectElement);
 const url = API + head.dataset.path;
 
+/** The function and the code in production that the visitor knows of. A deploy replaces no others without asking. */
+let known = { uid: head.dataset.uid ?? "", revision: Number(head.dataset.revision), code_digest: head.dataset.digest };
+
 /** Returns once the page shows a function that is not being built. */
-async function awaitBuild() {
+async function awaitFirstBuild() {
   while (head.dataset.state === "building") {
     setStatus(progress, "Building…");
     await pause(400);
     if ((await request("GET", url)).state !== "building") {
-      await refresh(["head", "address", "revisions-panel"]);
+      await refresh(["head"]);
+      setStatus(progress, "");
     }
   }
 }
 
-/** Returns why the deployed code does not build or load, or "". */
+/** Returns why production's code does not build or load, or "". */
 function trace() {
   return head.querySelector("[data-trace]")?.textContent ?? "";
 }
 
-/** @param {HTMLFormElement} form */
-async function startEditing(form) {
-  const language = form.dataset.language ?? "";
-  let revision = Number(form.dataset.revision);
-  const showState = () => {
-    if (!progress.classList.contains("busy")) {
-      setStatus(progress, editor.text() === deployed ? "" : "Not deployed yet");
-    }
-  };
-  const editor = await openEditor(language, showState);
-  let deployed = editor.text();
-
-  /**
-   * Deploys code. If someone has deployed a newer revision, it asks first, and returns undefined if that is to stay.
-   * @param {string} code
-   * @returns {Promise<{revision: number} | undefined>}
-   */
-  async function put(code, replaces = revision) {
-    try {
-      return await request("PUT", `${url}/code`, { code, replaces });
-    } catch (error) {
-      const conflict = error instanceof Refusal && error.status === 409;
-      const current = conflict ? (await request("GET", url)).revision : replaces;
-      if (current === replaces) {
-        throw error;
-      }
-      await refresh(["head", "revisions-panel"]);
-      const question = `Revision ${current} was deployed after you opened revision ${revision}. ` +
-        "Replace it by your code? It stays among the revisions.";
-      return (await confirmed(question, "Replace it")) ? put(code, current) : undefined;
-    }
+/**
+ * Reports whether a deploy may replace what the function has become. It asks, unless only settings have changed.
+ * @param {Deployed & {language: string}} current
+ */
+async function mayReplace(current) {
+  await refresh(["head"]);
+  if (current.uid !== known.uid) {
+    const language = current.language === form.dataset.language ? "" : ", in another language";
+    const question = `This function was deleted after you opened it, and made again${language}. ` +
+      "Replace the new function’s code by yours?";
+    return confirmed(question, "Replace it");
   }
-
-  async function settle() {
-    await awaitBuild();
-    showFindings(editor, Number(head.dataset.revision) === revision ? trace() : "");
-    setStatus(progress, "");
-    showState();
+  if (current.code_digest && current.code_digest === known.code_digest) {
+    return true;
   }
-
-  async function deploy() {
-    const code = editor.text();
-    setStatus(progress, "Checking…");
-    await checkSyntax(editor, language, code);
-    setStatus(progress, "Deploying…");
-    const result = await put(code);
-    if (result) {
-      deployed = code;
-      revision = result.revision;
-      await refresh(["head", "revisions-panel"]);
-      await settle();
-      setStatus(progress, trace() ? "" : `Revision ${revision} is live`);
-    }
-  }
-
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    await perform(form, () => deploy().finally(() => progress.classList.remove("busy")));
-    if (progress.textContent?.endsWith("…") || editor.text() !== deployed) {
-      showState();
-    }
-  });
-  warnOnLeaving(() => editor.text() !== deployed);
-  submitOnCtrlS(form);
-  /** @param {string} output */
-  const point = (output) => editor.text() === deployed && showFindings(editor, output);
-  return { settle, point };
+  const question = `Revision ${current.revision} was deployed after you opened this page. ` +
+    "Replace it by your code? It stays among the revisions.";
+  return confirmed(question, "Replace it");
 }
 
-/** @param {HTMLFormElement} form */
-function startUploading(form) {
-  const { language = "", entrypoint = "" } = form.dataset;
-  /** @type {Promise<import("./archive.js").Report | void> | undefined} */
-  let checked;
-  onArchive(() => {
-    showError(form);
-    checked = lintArchive({ language, entrypoint }).catch((error) => showError(form, error));
-  });
-  async function deploy() {
-    const body = archiveForm({});
-    const question = "The zip has not passed its check, and may not run. Deploy it all the same?";
-    if ((await checked)?.ok || (await confirmed(question, "Deploy"))) {
-      const sent = (/** @type {number} */ share) => setStatus(progress, uploadText("Deploying", share));
-      const upload = request("PUT", `${url}/archive`, body, sent);
-      await upload.finally(() => setStatus(progress, ""));
-      location.reload();
+/**
+ * Sends a deploy. It returns undefined if the visitor decides to keep someone else's.
+ * @param {Order} order
+ * @param {(status: string) => void} report
+ * @returns {Promise<Deployed | undefined>}
+ */
+async function send(order, report, base = known) {
+  const { stage } = order;
+  /** @type {Record<string, string | number | boolean>} */
+  const where = stage === "production" ? { replaces: base.revision } : stage ? { stage } : { preview: true };
+  try {
+    const answer = await sendDeploy(url, order.body({ ...where, uid: base.uid, no_check: order.noCheck }), report);
+    known = stage === "production" || answer.uid !== known.uid ? answer : known;
+    return answer;
+  } catch (error) {
+    const current = error instanceof Refusal && error.status === 409 ? await request("GET", url) : base;
+    if (current.uid === base.uid && (current.revision === base.revision || stage !== "production")) {
+      throw error;
     }
+    return (await mayReplace(current)) ? send(order, report, current) : undefined;
   }
+}
+
+/**
+ * Shows what a refused deploy has printed, offers to skip the check, and returns the error to show.
+ * @param {Refusal} refusal
+ * @param {string} stage
+ * @param {boolean} marked Whether the error is shown at its line already.
+ */
+function explain(refusal, stage, marked) {
+  const serves = stage === "production" && head.dataset.state === "ready" && head.dataset.revision !== "0";
+  const outcome = serves ? `Not deployed: revision ${head.dataset.revision} serves on.` : "Not deployed.";
+  one("#refusal").hidden = false;
+  one("#refusal-log").textContent = refusal.log;
+  one("#refusal-log").hidden = !refusal.log || marked || refusal.message.includes(refusal.log.trim());
+  one("#no-check").hidden = /^the build\b/i.test(refusal.message); // such code has nothing to run
+  const place = refusal.line ? `line ${refusal.line} of ${refusal.file}` : "the lines above";
+  return new Error(marked ? `${outcome} Fix ${place}, and deploy again.` : `${outcome}\n${refusal.message}`);
+}
+
+/**
+ * Deploys, and shows how that went. It returns undefined if the visitor has cancelled.
+ * @param {Order} order
+ * @param {(status: string) => void} report
+ * @param {(refusal: Refusal) => boolean} mark Marks the lines at fault, and reports whether there are any.
+ */
+async function deploy(order, report, mark) {
+  one("#refusal").hidden = true;
+  try {
+    const answer = await send(order, report);
+    await refresh(["head"]).catch((error) => toast(error.message)); // the deploy has happened all the same
+    report(answer ? outcomeOf(answer, order.stage) : "");
+    if (answer?.unchecked) {
+      toast(answer.unchecked);
+    }
+    return answer;
+  } catch (error) {
+    report("");
+    if (!(error instanceof Refusal) || error.status !== DOES_NOT_RUN) {
+      throw error;
+    }
+    await refresh(["head"]).catch(() => {}); // the refusal matters more
+    throw explain(error, order.stage, mark(error));
+  }
+}
+
+/**
+ * Calls submit when the form is submitted, and when the visitor asks to deploy without the check.
+ * @param {(noCheck: boolean) => unknown} submit
+ */
+function onDeploy(submit) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    perform(form, deploy);
+    submit(false);
   });
-  return { settle: () => awaitBuild().finally(() => setStatus(progress, "")), point() {} };
+  on("click", "#no-check", async () => {
+    const question = "Deploy this code although it does not load? Its calls fail for as long as it does not.";
+    if (await confirmed(question, "Deploy")) {
+      submit(true);
+    }
+  });
 }
 
-const form = one("#deploy, #upload", HTMLFormElement);
-const code = form.id === "deploy" ? await startEditing(form) : startUploading(form);
-const test = startTest(url, code.point);
+async function startEditing() {
+  const showEdits = () => {
+    if (!progress.classList.contains("busy")) {
+      setStatus(progress, editor.text() === saved.code ? "" : "Not deployed yet");
+    }
+  };
+  const editor = await openEditor(form.dataset.language ?? "", showEdits);
+  /** The last code that the editor had in common with a revision. */
+  let saved = { code: editor.text(), digest: form.dataset.digest };
+  /** @type {(Order & {code: string}) | undefined} The save that waits for the one under way. */
+  let queued;
+  let doing = "";
+
+  /** @param {string} status */
+  function report(status) {
+    doing = status;
+    setStatus(progress, queued && status.endsWith("…") ? `${status.slice(0, -1)}, with your next save queued…` : status);
+  }
+
+  /** @param {Order & {code: string}} order */
+  async function save(order) {
+    const { code, stage } = order;
+    showFindings(editor, []);
+    // The console would take code whose line endings the editor has changed for new code.
+    if (stage === "production" && code === saved.code && saved.digest && saved.digest === known.code_digest &&
+      head.dataset.state === "ready" && head.dataset.digest === saved.digest) {
+      one("#refusal").hidden = true;
+      return report(`Nothing changed: revision ${head.dataset.revision} is live already`);
+    }
+    const answer = await deploy(order, report, (refusal) => {
+      const findings = editor.text() === code ? findingsOf(refusal) : [];
+      showFindings(editor, findings);
+      return findings.length > 0;
+    });
+    if (answer) {
+      saved = { code, digest: (answer.deployed ?? answer).code_digest };
+    }
+  }
+
+  /** Saves what is queued, until nothing is. Only the last save's error counts, since its code replaces the others'. */
+  async function saveQueued() {
+    while (queued) {
+      const order = queued;
+      queued = undefined;
+      await save(order).catch((error) => queued || Promise.reject(error));
+    }
+  }
+
+  onDeploy(async (noCheck) => {
+    const code = editor.text();
+    queued = { code, noCheck, stage: target.value, body: (fields) => ({ ...fields, code }) };
+    if (doing.endsWith("…")) {
+      return report(doing);
+    }
+    await perform(form, saveQueued);
+    if (editor.text() !== saved.code) {
+      showEdits();
+    }
+  });
+  warnOnLeaving(() => editor.text() !== saved.code);
+  submitOnCtrlS(form);
+  if (form.dataset.opened) {
+    setStatus(progress, `The code of revision ${form.dataset.opened}`);
+    history.replaceState(null, "", location.pathname + location.hash); // a reload shows production's code
+  }
+  return (/** @type {string} */ output, /** @type {string | undefined} */ digest) => {
+    if (editor.text() === saved.code && digest === saved.digest) {
+      showFindings(editor, findingsIn(output));
+    }
+  };
+}
+
+function startUploading() {
+  const { language = "", entrypoint = "" } = form.dataset;
+  onArchive(() => {
+    showError(form);
+    one("#refusal").hidden = true;
+    lintArchive({ language, entrypoint }).catch((error) => showError(form, error));
+  });
+  /** @param {boolean} noCheck */
+  async function upload(noCheck) {
+    const order = { noCheck, stage: target.value, body: archiveForm };
+    if (await deploy(order, (status) => setStatus(progress, status), () => false)) {
+      one("#lint").replaceChildren();
+      await refresh(["files"]);
+    }
+  }
+  onDeploy((noCheck) => perform(form, () => upload(noCheck)));
+  return () => {};
+}
+
+/** Marks the lines that an output points to, if the editor has the code with that digest. */
+const point = form.id === "deploy" ? await startEditing() : startUploading();
+const test = startTest(url, point);
 startLogs(url);
+startPromote();
 
 // A new function is called once. The flag for that is in sessionStorage: in the address, any link could run a function.
 const justCreated = head.dataset.path === `/functions/${sessionStorage.getItem("created")}`;
 sessionStorage.removeItem("created");
-code.settle().then(() => justCreated && !trace() && test(), (error) => showError(form, error));
+awaitFirstBuild().then(() => {
+  if (trace()) {
+    point(trace(), form.dataset.opened ? head.dataset.digest : form.dataset.digest);
+  } else if (justCreated) {
+    test();
+  }
+}, (error) => showError(form, error));

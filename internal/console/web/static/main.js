@@ -1,7 +1,7 @@
 // The script of every page. It starts what all pages share, and then loads the page's own script.
 
 import { all, on, one } from "./dom.js";
-import { copy } from "./feedback.js";
+import { copy, showError } from "./feedback.js";
 import { startForms } from "./forms.js";
 import { startRegions } from "./regions.js";
 import { startTabs } from "./tabs.js";
@@ -24,9 +24,23 @@ function searchFunctions() {
   }
 }
 
+/**
+ * Opens the dialog that a button names. The button's data-fill has values for its fields, and for its data-filled texts.
+ * @param {HTMLElement} button
+ */
+function openDialog(button) {
+  const dialog = one(`#${button.dataset.open}`, HTMLDialogElement);
+  for (const [name, value] of Object.entries(JSON.parse(button.dataset.fill ?? "{}"))) {
+    one(`[name=${name}]`, HTMLInputElement, dialog).value = value;
+    all(`[data-filled=${name}]`, dialog).forEach((text) => (text.textContent = value));
+  }
+  showError(dialog);
+  dialog.showModal();
+}
+
 on("click", "#theme", switchTheme);
 on("click", "[data-copy]", (button) => copy(one("code", HTMLElement, button.parentElement ?? button)));
-on("click", "[data-open]", (button) => one(`#${button.dataset.open}`, HTMLDialogElement).showModal());
+on("click", "[data-open]", openDialog);
 on("click", "[data-close]", (button) => button.closest("dialog")?.close());
 on("click", "[data-reload]", () => location.reload());
 on("input", "#search", searchFunctions);

@@ -1,13 +1,44 @@
 // A region is a part of a page that is refreshed from the server's HTML, so that only templates render anything.
+//
+//   data-every    on a region: the seconds between its refreshes, while it is in view and not in use
+//   data-follows  on a region: the id of another, with which it is refreshed whenever that one's data-stamp changes
+//   data-swap     on a link or a form: the region that shows its result
+//   data-show     on such a link: go to the region afterwards
 
 import { VIEW } from "./api.js";
-import { all, on, pause } from "./dom.js";
+import { all, on, one, pause } from "./dom.js";
 import { toast } from "./feedback.js";
+import { openTab } from "./tabs.js";
 import { checkView } from "./view.js";
 
 /** @type {Map<string, number>} The latest request for each region, so that a slow answer undoes no later one. */
 const latest = new Map();
 let requests = 0;
+
+/**
+ * Gives a region the content of its fresh copy. The focus, what is unfolded and a list's choice stay as they are.
+ * @param {HTMLElement} region
+ * @param {HTMLElement} fresh
+ */
+function replace(region, fresh) {
+  const focused = document.activeElement;
+  const hadFocus = region.contains(focused) && focused !== region;
+  const choice = region instanceof HTMLSelectElement ? region.value : undefined;
+  const unfolded = all("details[id][open]", region).map((details) => details.id);
+  Object.assign(region.dataset, fresh.dataset);
+  if (region.role !== "tabpanel") {
+    region.hidden = fresh.hidden;
+  }
+  region.replaceChildren(...fresh.childNodes);
+  unfolded.forEach((id) => document.getElementById(id)?.setAttribute("open", ""));
+  if (region instanceof HTMLSelectElement) {
+    region.selectedIndex = Math.max([...region.options].findIndex((option) => option.value === choice), 0);
+  }
+  if (hadFocus) {
+    region.tabIndex = -1;
+    (document.getElementById(focused?.id ?? "") ?? region).focus({ preventScroll: true });
+  }
+}
 
 /**
  * Fetches this page again, and replaces the regions with these ids, if may allows it.
@@ -17,22 +48,22 @@ let requests = 0;
 export async function refresh(ids, may = () => true) {
   const thisRequest = ++requests;
   ids.forEach((id) => latest.set(id, thisRequest));
-  const response = await fetch(location.href, { headers: { "X-Tenon-View": VIEW } }).catch(() => null);
+  const headers = { "X-Tenon-View": VIEW, "X-Tenon-Regions": ids.join(" ") };
+  const response = await fetch(location.href, { headers }).catch(() => null);
   if (!response?.ok || response.redirected) {
     throw new Error((await checkView()) || "This page could not be brought up to date. Reload it.");
   }
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  const focused = document.activeElement;
   for (const id of ids) {
     const region = document.getElementById(id);
     const fresh = page.getElementById(id);
     if (region && fresh && latest.get(id) === thisRequest && may(region)) {
-      const hadFocus = region.contains(focused);
-      Object.assign(region.dataset, fresh.dataset);
-      region.replaceChildren(...fresh.childNodes);
-      if (hadFocus && focused !== region) {
-        region.tabIndex = -1;
-        (document.getElementById(focused?.id ?? "") ?? region).focus({ preventScroll: true });
+      const followers = region.dataset.stamp === fresh.dataset.stamp ? [] : all(`[data-follows="${id}"]`);
+      for (const each of [region, ...followers.filter((follower) => !ids.includes(follower.id))]) {
+        const copy = page.getElementById(each.id);
+        if (copy) {
+          replace(each, /** @type {HTMLElement} */ (copy.cloneNode(true))); // one region may hold another
+        }
       }
     }
   }
@@ -48,6 +79,24 @@ async function swap(url, id) {
   document.body.classList.add("loading");
   await refresh([id]).catch((error) => toast(error.message));
   document.body.classList.remove("loading");
+}
+
+/**
+ * Follows a link by refreshing its region, which may be in another tab.
+ * @param {HTMLElement} link
+ */
+async function followLink(link) {
+  const id = link.dataset.swap ?? "";
+  await swap(link.getAttribute("href") ?? "", id);
+  const region = one(`#${id}`);
+  if (region.closest("[role=tabpanel][hidden]")) {
+    openTab(location.hash.slice(1));
+  }
+  if ("show" in link.dataset) {
+    region.tabIndex = -1;
+    region.focus({ preventScroll: true });
+    region.scrollIntoView({ block: region.getBoundingClientRect().top < 0 ? "start" : "nearest" });
+  }
 }
 
 /**
@@ -77,15 +126,21 @@ export function startRegions() {
   on("click", "a[data-swap]", (link, event) => {
     if (event instanceof MouseEvent && !event.ctrlKey && !event.metaKey) {
       event.preventDefault();
-      swap(link.getAttribute("href") ?? "", link.dataset.swap ?? "");
+      followLink(link);
     }
   });
   let typing = 0;
   on("input", "form[data-swap]", (form) => {
-    const fields = /** @type {HTMLInputElement[]} */ (all("input", form));
+    const fields = /** @type {HTMLInputElement[]} */ (all("input, select", form));
     clearTimeout(typing);
     const query = new URLSearchParams(fields.map((field) => [field.name, field.value]));
-    typing = setTimeout(swap, 150, `?${query}`, form.dataset.swap);
+    typing = setTimeout(swap, 150, `?${query}${location.hash}`, form.dataset.swap);
+  });
+  document.addEventListener("tab", () => {
+    const opened = all("[role=tabpanel][data-every]:not([hidden])").map((panel) => panel.id);
+    if (opened.length > 0) {
+      refresh(opened, isIdle).catch(() => {}); // the next one in the background tries again
+    }
   });
   keepCurrent();
 }
