@@ -15,6 +15,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/base/output"
 	"github.com/tenon-faas/tenon/internal/base/timeparse"
 	"github.com/tenon-faas/tenon/internal/record/logs"
 )
@@ -47,6 +48,7 @@ func (s *Server) addLogs() {
 				"How many lines: the newest, or with after the next ones. 1,000 by default, and 10,000 at most"),
 			param("query", "after", "string", "A line's cursor"),
 			param("query", "since", "string", "A time in RFC 3339, a date, or a time ago such as 10m or 7d"),
+			param("query", "request_id", "string", "Only the lines of the call with this X-Fission-Request-ID"),
 			param("query", "follow", "boolean",
 				"Send those and new lines as server-sent events. The stream ends after five minutes; "+
 					"Last-Event-ID resumes it"),
@@ -96,6 +98,11 @@ func (s *Server) logQuery(r *request) (logs.Query, error) {
 	if err != nil || q.Limit < 1 || q.Limit > logs.MaxLimit {
 		return q, apierror.Invalid("limit must be a number from 1 to %d; for more lines, ask again with after",
 			logs.MaxLimit)
+	}
+	q.RequestID = values.Get("request_id")
+	if q.RequestID != "" && !output.ValidRequestID(q.RequestID) {
+		return q, apierror.Invalid("request_id is %.80q; give a call's X-Fission-Request-ID, "+
+			"which has 1 to %d printable ASCII characters and no space", q.RequestID, output.MaxRequestID)
 	}
 	if since := values.Get("since"); since != "" {
 		var ok bool

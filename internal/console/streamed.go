@@ -103,7 +103,7 @@ type linesAnswer []logs.Line
 func (lines linesAnswer) size() (size int64) {
 	const overhead = 128
 	for _, line := range lines {
-		size += int64(overhead + len(line.Text))
+		size += int64(overhead + len(line.Text) + len(line.RequestID))
 	}
 	return size
 }

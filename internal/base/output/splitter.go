@@ -8,30 +8,29 @@ import (
 // MaxLine is the most bytes in a line. A longer line is passed on in pieces.
 const MaxLine = 16 << 10
 
-// StderrMark is put at the end of each line of standard error, where that stream is joined to standard output. The mark
-// is white space, so neither a reader nor a parser of JSON notices it.
-const StderrMark = " \t"
-
 // Splitter is a writer that passes on each line, without its line break. Only one goroutine may write to it.
 type Splitter struct {
+	limit   int
 	emit    func(line []byte, more bool)
 	partial []byte
 }
 
 // NewSplitter returns a Splitter. emit must not keep line. more is set for each piece of a long line but the last.
-func NewSplitter(emit func(line []byte, more bool)) *Splitter { return &Splitter{emit: emit} }
+func NewSplitter(emit func(line []byte, more bool)) *Splitter {
+	return &Splitter{limit: MaxLine, emit: emit}
+}
 
 func (s *Splitter) Write(p []byte) (int, error) {
 	for line := range bytes.Lines(p) {
 		line, ended := bytes.CutSuffix(line, []byte("\n"))
-		if ended && len(s.partial) == 0 && len(line) <= MaxLine {
+		if ended && len(s.partial) == 0 && len(line) <= s.limit {
 			s.emit(bytes.TrimSuffix(line, []byte("\r")), false)
 			continue
 		}
 		s.partial = append(s.partial, line...)
-		for len(bytes.TrimSuffix(s.partial, []byte("\r"))) > MaxLine {
-			cut := MaxLine
-			for cut > MaxLine-utf8.UTFMax && !utf8.RuneStart(s.partial[cut]) {
+		for len(bytes.TrimSuffix(s.partial, []byte("\r"))) > s.limit {
+			cut := s.limit
+			for cut > s.limit-utf8.UTFMax && !utf8.RuneStart(s.partial[cut]) {
 				cut--
 			}
 			s.emit(s.partial[:cut], true)

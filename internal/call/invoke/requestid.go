@@ -6,6 +6,8 @@ import (
 	"net/http"
 
 	"github.com/google/uuid"
+
+	"github.com/tenon-faas/tenon/internal/base/output"
 )
 
 // RequestIDHeader identifies a call to its caller, to its function, and in the logs. It is spelled as the keys of an
@@ -13,7 +15,7 @@ import (
 const RequestIDHeader = "X-Fission-Request-Id"
 
 // MaxRequestID is the length of the longest request ID that is kept.
-const MaxRequestID = 192
+const MaxRequestID = output.MaxRequestID
 
 // RequestID returns the ID that a request has brought, or a new one if it has none that is valid.
 func RequestID(header http.Header) string {
@@ -24,14 +26,7 @@ func RequestID(header http.Header) string {
 }
 
 // ValidRequestID reports whether id is 1 to MaxRequestID printable ASCII characters, with no space.
-func ValidRequestID(id string) bool {
-	for i := range len(id) {
-		if id[i] <= ' ' || id[i] > '~' {
-			return false
-		}
-	}
-	return id != "" && len(id) <= MaxRequestID
-}
+func ValidRequestID(id string) bool { return output.ValidRequestID(id) }
 
 // newRequestID returns a random UUID. It uses the runtime's generator, ChaCha8, which needs no lock or system call.
 func newRequestID() string {

@@ -21,11 +21,11 @@ var errFlood = errors.New("the container prints more than is kept")
 // It identifies a line by its timestamp. The node's timestamps can repeat, or go backwards where standard output and
 // standard error meet, so each is raised above that of the line before.
 type logParser struct {
-	add func(at time.Time, stream string, text []byte) (kept bool)
+	add func(at time.Time, stream, requestID string, text []byte) (kept bool)
 	// gap, if set, is called before the first line of a response that repeats no earlier line. Lines may be missing
 	// there, since each request reaches back to the last line taken.
 	gap func()
-	// marked is set if the container's lines can end in output.StderrMark.
+	// marked is set if the container's lines can have the marks of an [output.Marked].
 	marked bool
 	// position is the time of the last line taken.
 	position time.Time
@@ -80,12 +80,16 @@ func (t *logParser) read(answer io.Reader, last func() bool) error {
 }
 
 func (t *logParser) take(at time.Time, text []byte, more bool) (kept bool) {
+	line := output.Marked{Text: text}
+	if t.marked && !more {
+		line = output.ParseMarked(text)
+	}
 	stream := logs.Stdout
-	if plain, found := bytes.CutSuffix(text, []byte(output.StderrMark)); found && t.marked && !more {
-		stream, text = logs.Stderr, plain
+	if line.Stderr {
+		stream = logs.Stderr
 	}
 	t.position = at
-	return t.add(at, stream, text)
+	return t.add(at, stream, line.RequestID, line.Text)
 }
 
 func cutStamp(line []byte) (at time.Time, text []byte, ok bool) {

@@ -19,7 +19,7 @@ func stamped(millisecond int, text string) string {
 }
 
 func transcribeTo(got *[]string, marked bool) *logParser {
-	return &logParser{marked: marked, add: func(_ time.Time, stream string, text []byte) bool {
+	return &logParser{marked: marked, add: func(_ time.Time, stream, _ string, text []byte) bool {
 		*got = append(*got, fmt.Sprintf("%s:%.12s/%d", stream, text, len(text)))
 		return true
 	}}
@@ -61,9 +61,24 @@ func TestOnlyABuiltInRuntimesMarkMeansStderr(t *testing.T) {
 	}
 }
 
+func TestTheLongestMarkedLineKeepsItsCall(t *testing.T) {
+	want := output.Marked{
+		Text: []byte(strings.Repeat("x", output.MaxMarkedLine)), RequestID: strings.Repeat(`"`, output.MaxRequestID), Stderr: true,
+	}
+	var got []string
+	lines := &logParser{marked: true, add: func(_ time.Time, stream, requestID string, text []byte) bool {
+		got = append(got, stream, requestID, string(text))
+		return true
+	}}
+	testenv.Must(t, lines.read(strings.NewReader(stamped(1, string(want.Append(nil))+"\n")), atTheEnd))
+	if !slices.Equal(got, []string{"stderr", want.RequestID, string(want.Text)}) {
+		t.Errorf("got %.30q", got)
+	}
+}
+
 func TestATranscriptHangsUpOnAFlood(t *testing.T) {
 	answer := strings.NewReader(strings.Repeat(stamped(1, "flood\n"), 100_000))
-	lines := &logParser{add: func(time.Time, string, []byte) bool { return false }}
+	lines := &logParser{add: func(time.Time, string, string, []byte) bool { return false }}
 	if err := lines.read(answer, atTheEnd); !errors.Is(err, errFlood) || answer.Size()-int64(answer.Len()) > maxDropped {
 		t.Errorf("got %v, with %d of %d bytes unread", err, answer.Len(), answer.Size())
 	}
@@ -73,7 +88,7 @@ func FuzzTranscript(f *testing.F) {
 	f.Add(stamped(2, "a\n") + stamped(1, "b \t\n") + "junk\n" + stamped(1, ""))
 	f.Fuzz(func(t *testing.T, log string) {
 		var times []time.Time
-		lines := &logParser{marked: true, add: func(at time.Time, _ string, _ []byte) bool {
+		lines := &logParser{marked: true, add: func(at time.Time, _, _ string, _ []byte) bool {
 			if len(times) > 0 && !at.After(times[len(times)-1]) {
 				t.Fatalf("%v follows %v", at, times)
 			}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
+	"github.com/tenon-faas/tenon/internal/base/output"
 )
 
 const (
@@ -39,7 +40,7 @@ var errBusy = errors.New("the log is cheaper to poll than to follow")
 
 // logWriter is the part of a logs.Writer that a logReader uses.
 type logWriter interface {
-	Add(at time.Time, stream string, text []byte) (kept bool)
+	Add(at time.Time, stream, requestID string, text []byte) (kept bool)
 	Note(text string)
 	Allowance(at time.Time) int
 }
@@ -70,10 +71,10 @@ func (r *logReader) resumeAfter(position time.Time) {
 	r.pace.skipped()
 }
 
-func (r *logReader) add(at time.Time, stream string, text []byte) (kept bool) {
+func (r *logReader) add(at time.Time, stream, requestID string, text []byte) (kept bool) {
 	r.lastRead = time.Now()
-	r.pace.add(at, len(text))
-	return r.writer.Add(at, stream, text)
+	r.pace.add(at, len(text)+output.MarkSize(requestID))
+	return r.writer.Add(at, stream, requestID, text)
 }
 
 func (r *logReader) noteGap() {

@@ -134,7 +134,7 @@ type keptLines struct {
 
 const keptRate, keptBurst = 512 << 10, 4 << 20
 
-func (k *keptLines) Add(at time.Time, _ string, text []byte) bool {
+func (k *keptLines) Add(at time.Time, _, _ string, text []byte) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	kept := k.limiter.AllowN(at, len(text)+logs.LineOverhead)

@@ -18,25 +18,25 @@ type instanceOutput struct {
 	// stored is the function's log. It is nil until the load.
 	stored atomic.Pointer[logs.Writer]
 
-	splitters []*output.Splitter
+	streams []*output.Demux
 }
 
 // writer returns the writer for one stream: logs.Stdout or logs.Stderr.
 func (p *instanceOutput) writer(stream string) io.Writer {
-	splitter := output.NewSplitter(func(line []byte, _ bool) {
+	demux := output.NewDemux(output.MaxLine, p.tail, func(requestID string, line []byte) {
 		if stored := p.stored.Load(); stored != nil {
-			stored.Add(time.Now(), stream, line)
+			stored.Add(time.Now(), stream, requestID, line)
 		}
 		p.lines.Add(line)
 	})
-	p.splitters = append(p.splitters, splitter)
-	return io.MultiWriter(p.tail, splitter)
+	p.streams = append(p.streams, demux)
+	return demux
 }
 
 // flush passes on the unfinished last lines. Call it when the sandbox is gone.
 func (p *instanceOutput) flush() {
-	for _, splitter := range p.splitters {
-		splitter.Flush()
+	for _, demux := range p.streams {
+		demux.Flush()
 	}
 	p.lines.Flush()
 }

@@ -88,7 +88,7 @@ func (w *fixture) print(s Source, texts ...string) {
 	writer := w.Open(s)
 	defer writer.Close()
 	for _, text := range texts {
-		writer.Add(time.Now(), Stdout, []byte(text))
+		writer.Add(time.Now(), Stdout, "", []byte(text))
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 // A message holds lines of one instance, after a header:
 //
 //	<version> <bytes> <lines> <instance>
-//	<Unix time in ns> <stream> <text>
+//	<Unix time in ns> <stream>[:<request id>] <text>
 //	…
 //
 // <bytes> is how much the tenant has written before, and <lines> how many lines the
@@ -49,22 +49,32 @@ func parseHeader(m stream.Message) (h header, body []byte, err error) {
 	return h, body, nil
 }
 
-// appendLine appends one line in the stored format. text must not contain a newline.
-func appendLine(body []byte, at time.Time, stream string, text []byte) []byte {
+// appendLine appends one line in the stored format. text must not contain a newline, nor requestID a space.
+func appendLine(body []byte, at time.Time, stream, requestID string, text []byte) []byte {
 	body = append(strconv.AppendInt(body, at.UnixNano(), 10), ' ')
-	body = append(append(body, stream...), ' ')
+	body = append(body, stream...)
+	if requestID != "" {
+		body = append(append(body, ':'), requestID...)
+	}
+	body = append(body, ' ')
 	return append(append(body, text...), '\n')
 }
 
 // parseLine undoes appendLine.
 func parseLine(stored string) (Line, error) {
 	stamp, rest, _ := strings.Cut(strings.TrimSuffix(stored, "\n"), " ")
-	stream, text, whole := strings.Cut(rest, " ")
+	origin, text, whole := strings.Cut(rest, " ")
+	stream, requestID, _ := strings.Cut(origin, ":")
 	nanoseconds, err := strconv.ParseInt(stamp, 10, 64)
 	if err != nil || !whole {
 		return Line{}, errFormat
 	}
-	return Line{Time: time.Unix(0, nanoseconds).UTC(), Stream: stream, Text: text}, nil
+	return Line{Time: time.Unix(0, nanoseconds).UTC(), Stream: stream, Text: text, RequestID: requestID}, nil
+}
+
+// mayHaveLinesOf reports whether a message is worth decoding for the lines of a call.
+func mayHaveLinesOf(m stream.Message, requestID string) bool {
+	return bytes.Contains(m.Data, []byte(":"+requestID+" "))
 }
 
 // decode returns at least one line, or an error.

@@ -2,6 +2,7 @@ package logs
 
 import (
 	"errors"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -40,6 +41,14 @@ type Line struct {
 	RequestID string `json:"request_id,omitempty"`
 }
 
+// clone returns a line that does not keep the whole of its message in memory.
+func (l Line) clone() Line {
+	l.Stream = strings.Clone(l.Stream)
+	l.Text = strings.Clone(l.Text)
+	l.RequestID = strings.Clone(l.RequestID)
+	return l
+}
+
 // Query selects lines of one function.
 type Query struct {
 	// Tenant is the UID of the namespace.
@@ -48,5 +57,7 @@ type Query struct {
 	After string
 	// Since, if set, leaves out older lines.
 	Since time.Time
-	Limit int
+	// RequestID, if set, leaves out the lines of all but that call.
+	RequestID string
+	Limit     int
 }

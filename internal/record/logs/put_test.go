@@ -43,7 +43,7 @@ func TestAnotherBuffersMessagesAreStoredOnceAcrossWriters(t *testing.T) {
 }
 
 func TestPutRefusesWhatNoBufferMakes(t *testing.T) {
-	good := Message{Source: source("acme", "f"), ID: "id", Body: appendLine(nil, time.Now(), Stdout, []byte("text"))}
+	good := Message{Source: source("acme", "f"), ID: "id", Body: appendLine(nil, time.Now(), Stdout, "", []byte("text"))}
 	for name, spoil := range map[string]func(*Message){
 		"no lines":         func(m *Message) { m.Body = nil },
 		"no time":          func(m *Message) { m.Body = []byte("now stdout text\n") },

@@ -12,6 +12,8 @@ import (
 const (
 	// maxPageBytes bounds the text that one read returns, whatever its Limit.
 	maxPageBytes = 4 << 20
+	// maxSearched is how many of a tenant's newest bytes are searched for a call's lines.
+	maxSearched = 64 << 20
 	// maxFollowers is how many followed logs one tenant may have open in one process.
 	maxFollowers = 32
 	// followPeriod is how often a follower polls, in case it has missed a notification.
@@ -98,6 +100,8 @@ type reader struct {
 	filter string
 	since  time.Time
 	limit  int
+	// requestID, if set, hides the lines of other calls.
+	requestID string
 	// from is the first line that has not been read. resumed is set if the query gave that position.
 	from    cursor
 	resumed bool
@@ -105,10 +109,11 @@ type reader struct {
 
 func (s *Store) newReader(q Query) (*reader, error) {
 	r := &reader{
-		stream: s.stream,
-		filter: functionFilter(q.Tenant, q.Function),
-		since:  q.Since,
-		limit:  min(q.Limit, MaxLimit),
+		stream:    s.stream,
+		filter:    functionFilter(q.Tenant, q.Function),
+		since:     q.Since,
+		requestID: q.RequestID,
+		limit:     min(q.Limit, MaxLimit),
 	}
 	if r.limit <= 0 {
 		r.limit = DefaultLimit
@@ -123,10 +128,32 @@ func (s *Store) newReader(q Query) (*reader, error) {
 }
 
 func (r *reader) first(ctx context.Context) ([]Line, error) {
+	if r.requestID != "" {
+		if err := r.skipUnsearched(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if r.resumed {
 		return r.next(ctx)
 	}
 	return r.newest(ctx)
+}
+
+// skipUnsearched bounds a search for a call's lines, whatever share of the space the operator gives a tenant.
+func (r *reader) skipUnsearched(ctx context.Context) error {
+	last, err := r.stream.Last(ctx, r.filter)
+	if last == nil {
+		return err
+	}
+	newest, _, _ := parseHeader(*last)
+	start, err := r.stream.Search(ctx, r.filter, last.Sequence, func(m stream.Message) bool {
+		h, _, _ := parseHeader(m)
+		return h.bytes >= newest.bytes-maxSearched
+	})
+	if start > r.from.sequence {
+		r.from = cursor{start, 0}
+	}
+	return err
 }
 
 // next returns the lines that follow r.from. If it fails, the reader's position is unchanged.
@@ -156,14 +183,10 @@ func (r *reader) newest(ctx context.Context) ([]Line, error) {
 	if last == nil {
 		return lines, err
 	}
-	h, body, _ := parseHeader(*last)
-	firstWanted := h.lines + countLines(body) - int64(r.limit)
-	r.from.sequence, err = r.stream.Search(ctx, r.filter, last.Sequence, func(m stream.Message) bool {
-		h, body, _ := parseHeader(m)
-		return h.lines+countLines(body) > firstWanted
-	})
-	if err != nil {
-		return nil, err
+	if r.requestID == "" { // headers count the lines of all calls
+		if err := r.seekNewest(ctx, *last); err != nil {
+			return nil, err
+		}
 	}
 	err = r.scan(ctx, func(line Line) bool {
 		if !line.Time.Before(r.since) {
@@ -179,6 +202,17 @@ func (r *reader) newest(ctx context.Context) ([]Line, error) {
 	return lines, err
 }
 
+// seekNewest positions the reader at the message that has the first of the last r.limit lines.
+func (r *reader) seekNewest(ctx context.Context, last stream.Message) (err error) {
+	h, body, _ := parseHeader(last)
+	firstWanted := h.lines + countLines(body) - int64(r.limit)
+	r.from.sequence, err = r.stream.Search(ctx, r.filter, last.Sequence, func(m stream.Message) bool {
+		h, body, _ := parseHeader(m)
+		return h.lines+countLines(body) > firstWanted
+	})
+	return err
+}
+
 // scan advances past each line and visits it, until visit returns false or there are no more lines.
 func (r *reader) scan(ctx context.Context, visit func(Line) bool) error {
 	for {
@@ -190,11 +224,20 @@ func (r *reader) scan(ctx context.Context, visit func(Line) bool) error {
 			if m.Sequence != r.from.sequence {
 				r.from = cursor{m.Sequence, 0}
 			}
-			lines := linesIn(m)
+			var lines []Line
+			if r.requestID == "" || mayHaveLinesOf(m, r.requestID) {
+				lines = linesIn(m)
+			}
 			for _, line := range lines[min(r.from.index, len(lines)):] {
 				r.from.index++
 				if r.from.index == len(lines) {
 					r.from = cursor{m.Sequence + 1, 0}
+				}
+				if r.requestID != "" {
+					if line.RequestID != r.requestID {
+						continue
+					}
+					line = line.clone()
 				}
 				if !visit(line) {
 					return nil

@@ -18,8 +18,8 @@ func TestLinesKeepWhatTheyWereGiven(t *testing.T) {
 	w, s := newFixture(t, largeLimits()), Source{"acme", "f", "a pod.of \"ours\" >"}
 	at := time.Now().UTC()
 	writer := w.Open(s)
-	writer.Add(at, Stderr, []byte(" é \x1b[2J\x00 \xff "))
-	writer.Add(at, Stdout, nil)
+	writer.Add(at, Stderr, "", []byte(" é \x1b[2J\x00 \xff "))
+	writer.Add(at, Stdout, "", nil)
 	writer.Note("it crashed\r\nbadly\n")
 	writer.Close()
 	w.settle()
@@ -182,7 +182,7 @@ func FuzzDecode(f *testing.F) {
 		}
 		again := h.encode()
 		for i, line := range lines {
-			again = appendLine(again, line.Time, line.Stream, []byte(line.Text))
+			again = appendLine(again, line.Time, line.Stream, line.RequestID, []byte(line.Text))
 			if line.Cursor != (cursor{9, i}).String() {
 				t.Fatalf("line %d has the cursor %s", i, line.Cursor)
 			}
@@ -192,4 +192,54 @@ func FuzzDecode(f *testing.F) {
 			t.Errorf("%q became %q: %v", data, again, err)
 		}
 	})
+}
+
+func TestACallsLinesAreFoundAmongThoseOfOthers(t *testing.T) {
+	w, s := newFixture(t, largeLimits()), source("acme", "f")
+	const id = `a:"b`
+	writer := w.Open(s)
+	defer writer.Close()
+	for i := range 3 * MaxLimit {
+		if i%MaxLimit == 0 {
+			writer.Add(time.Now(), Stderr, id, fmt.Append(nil, "own ", i/MaxLimit))
+		}
+		writer.Add(time.Now(), Stdout, id+"x", []byte("stderr:"+id+" of another"))
+	}
+	w.awaitStored(t.Context(), s.Tenant)
+	q := s.query()
+	q.RequestID = id
+	var lines []Line
+	testenv.Eventually(t, func() error {
+		if lines = w.read(q); len(lines) < 3 {
+			return fmt.Errorf("got %v", lines)
+		}
+		return nil
+	})
+	wantTexts(t, "all", lines, "own 0", "own 1", "own 2")
+	testenv.Equal(t, "the stream and the id", lines[0].Stream+" "+lines[0].RequestID, "stderr "+id)
+	q.Limit = 1
+	wantTexts(t, "the newest", w.read(q), "own 2")
+	q.After = lines[0].Cursor
+	wantTexts(t, "the next", w.read(q), "own 1")
+
+	q.After = lines[2].Cursor
+	done := errors.New("done")
+	err := w.Follow(t.Context(), q, func(lines []Line) error {
+		if len(lines) > 0 {
+			wantTexts(t, "followed", lines, "later")
+			return done
+		}
+		writer.Add(time.Now(), Stdout, "", []byte("of no call"))
+		writer.Add(time.Now(), Stdout, id, []byte("later"))
+		return nil
+	})
+	if !errors.Is(err, done) {
+		t.Error(err)
+	}
+}
+
+func TestALineThatWasStoredWithoutAnIDKeepsItsText(t *testing.T) {
+	line, err := parseLine("1 stdout a:b c\n")
+	testenv.Must(t, err)
+	testenv.Equal(t, "the line", line, Line{Time: time.Unix(0, 1).UTC(), Stream: Stdout, Text: "a:b c"})
 }

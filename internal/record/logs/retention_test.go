@@ -31,7 +31,7 @@ func TestAPlansRetentionPurgesOnlyItsTenantsOldLines(t *testing.T) {
 	}
 	for _, s := range []Source{brief, other} {
 		writer := w.Open(s)
-		writer.Add(time.Now().Add(-30*time.Minute), Stdout, []byte("old"))
+		writer.Add(time.Now().Add(-30*time.Minute), Stdout, "", []byte("old"))
 		writer.Close()
 		w.print(s, "new")
 	}

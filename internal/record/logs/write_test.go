@@ -107,7 +107,7 @@ func TestAnInstanceOverItsRateIsToldWhileItStillRuns(t *testing.T) {
 	writer, at, text := w.Open(s), time.Now(), make([]byte, 8<<10-LineOverhead)
 	defer writer.Close()
 	for i := range 600 {
-		writer.Add(at, Stdout, text)
+		writer.Add(at, Stdout, "", text)
 		if i%200 == 0 {
 			w.drained()
 		}
@@ -118,7 +118,7 @@ func TestAnInstanceOverItsRateIsToldWhileItStillRuns(t *testing.T) {
 		}
 		return nil
 	})
-	if !writer.Add(at.Add(time.Second), Stdout, text) {
+	if !writer.Add(at.Add(time.Second), Stdout, "", text) {
 		t.Error("a second later, a line is still dropped")
 	}
 }
@@ -165,7 +165,7 @@ func TestAMessageWhoseAnswerWasLostIsStoredOnce(t *testing.T) {
 	w, s := newFixture(t, largeLimits()), source("acme", "f")
 	w.read(s.query())
 	for i, text := range []string{"one", "two"} {
-		m := Message{Source: s, ID: text, Body: appendLine(nil, time.Now(), Stdout, []byte(text))}
+		m := Message{Source: s, ID: text, Body: appendLine(nil, time.Now(), Stdout, "", []byte(text))}
 		for range 2 {
 			again := sender{stream: w.stream, tenant: s.Tenant, share: 1 << 20}
 			testenv.Must(t, again.send(t.Context(), m))
@@ -222,7 +222,7 @@ func TestTheAllowanceIsWhatWouldBeKept(t *testing.T) {
 	now := time.Now()
 	testenv.Equal(t, "the allowance at first", w.Allowance(now), instanceBurst)
 	for range 1024 {
-		w.Add(now, Stdout, make([]byte, 1024-LineOverhead))
+		w.Add(now, Stdout, "", make([]byte, 1024-LineOverhead))
 	}
 	testenv.Equal(t, "the allowance after 1 MiB", w.Allowance(now), instanceBurst-1<<20)
 	testenv.Equal(t, "a second later", w.Allowance(now.Add(time.Second)), instanceBurst-1<<20+instanceRate)

@@ -18,7 +18,7 @@ const (
 	// The rate limits, in bytes a second, and their bursts, in bytes.
 	instanceRate, instanceBurst = 512 << 10, 4 << 20
 	tenantRate, tenantBurst     = 1 << 20, 8 << 20
-	// LineOverhead is what a line counts towards the limits beside its text.
+	// LineOverhead is what a line counts towards the limits beside its text and its request id.
 	LineOverhead = 28
 	// dropPeriod is how long dropped lines are counted before a note in the log reports them.
 	dropPeriod = time.Second
@@ -65,11 +65,12 @@ func (b *Buffer) Open(source Source) *Writer {
 	}
 }
 
-// Add accepts a line from an [output.Splitter], and reports whether the line is kept. The instance's rate limit
-// uses the times given, so lines that arrive late and all at once do not count as a flood.
-func (w *Writer) Add(at time.Time, stream string, text []byte) (kept bool) {
+// Add accepts a line from an [output.Splitter], and reports whether the line is kept. requestID is blank, or valid by
+// [output.ValidRequestID]. The instance's rate limit uses the times given, so lines that arrive late and all at once do
+// not count as a flood.
+func (w *Writer) Add(at time.Time, stream, requestID string, text []byte) (kept bool) {
 	o := w.outbox
-	size := len(text) + LineOverhead
+	size := len(text) + len(requestID) + LineOverhead
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if w.closed {
@@ -84,7 +85,7 @@ func (w *Writer) Add(at time.Time, stream string, text []byte) (kept bool) {
 	case !o.limiter.AllowN(time.Now(), size):
 		w.cause = overTenantRate
 	default:
-		w.enqueueLocked(at, stream, text)
+		w.enqueueLocked(at, stream, requestID, text)
 		return true
 	}
 	w.dropped++
@@ -105,7 +106,7 @@ func (w *Writer) Allowance(at time.Time) int {
 	return int(min(w.limiter.TokensAt(at), o.limiter.Tokens()))
 }
 
-func (w *Writer) enqueueLocked(at time.Time, stream string, text []byte) {
+func (w *Writer) enqueueLocked(at time.Time, stream, requestID string, text []byte) {
 	if !utf8.Valid(text) {
 		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	}
@@ -114,7 +115,7 @@ func (w *Writer) enqueueLocked(at time.Time, stream string, text []byte) {
 		w.outbox.queueLocked(w.open)
 	}
 	before := len(w.open.Body)
-	w.open.Body = appendLine(w.open.Body, at, stream, text)
+	w.open.Body = appendLine(w.open.Body, at, stream, requestID, text)
 	w.outbox.growLocked(len(w.open.Body) - before)
 }
 
@@ -147,7 +148,7 @@ func (w *Writer) noteDroppedLocked() {
 func (w *Writer) noteLocked(text string) {
 	lines := output.NewSplitter(func(line []byte, _ bool) {
 		if w.outbox.hasReserveLocked() {
-			w.enqueueLocked(w.latest, System, line)
+			w.enqueueLocked(w.latest, System, "", line)
 		}
 	})
 	_, _ = lines.Write([]byte(text))

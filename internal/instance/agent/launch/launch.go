@@ -111,9 +111,9 @@ func supervise(
 	cmd.Stdout, cmd.WaitDelay = io.MultiWriter(tail, stdout), outputTimeout
 	cmd.Stderr = cmd.Stdout
 	if !command.Build {
-		streams := newStreams(stdout)
+		streams := newStreams(stdout, tail)
 		defer streams.flush()
-		cmd.Stdout, cmd.Stderr = io.MultiWriter(tail, streams.stdout), io.MultiWriter(tail, streams.stderr)
+		cmd.Stdout, cmd.Stderr = streams.stdout, streams.stderr
 	}
 	err := cmd.Start()
 	started()

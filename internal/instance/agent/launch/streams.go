@@ -7,10 +7,10 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/output"
 )
 
-// streams merges a runtime's standard output and standard error, line by line, as the container's log would. It ends
-// each line of standard error with output.StderrMark, so that the controller can tell them apart.
+// streams merges a runtime's standard output and standard error, line by line, as the container's log would. It marks
+// each line with its stream and its call, for the controller. Each piece of a long line becomes a line with its marks.
 type streams struct {
-	stdout, stderr *output.Splitter
+	stdout, stderr *output.Demux
 
 	// mu guards joined, and the buffer line.
 	mu     sync.Mutex
@@ -18,21 +18,20 @@ type streams struct {
 	line   []byte
 }
 
-func newStreams(joined io.Writer) *streams {
+// newStreams returns streams that also write what is printed to plain, with no marks.
+func newStreams(joined, plain io.Writer) *streams {
 	s := &streams{joined: joined}
-	s.stdout = s.splitter("\n")
-	s.stderr = s.splitter(output.StderrMark + "\n")
+	s.stdout = s.demux(plain, false)
+	s.stderr = s.demux(plain, true)
 	return s
 }
 
-func (s *streams) splitter(suffix string) *output.Splitter {
-	return output.NewSplitter(func(line []byte, more bool) {
+func (s *streams) demux(plain io.Writer, stderr bool) *output.Demux {
+	return output.NewDemux(output.MaxMarkedLine, plain, func(requestID string, line []byte) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.line = append(s.line[:0], line...)
-		if !more {
-			s.line = append(s.line, suffix...)
-		}
+		marked := output.Marked{Text: line, RequestID: requestID, Stderr: stderr}
+		s.line = append(marked.Append(s.line[:0]), '\n')
 		_, _ = s.joined.Write(s.line)
 	})
 }
