@@ -51,17 +51,34 @@ func addMain(dir string) error {
 	if err != nil {
 		return err
 	}
-	server, err := runtimes.GoServer()
-	if err != nil {
+	if err := addServer(root); err != nil {
 		return err
 	}
 	const mainFormat = "package main\n\nimport tenon_runtime %q\n\n" +
 		"func main() {\n\ttenon_runtime.Main(map[string]interface{}{\n%s\t})\n}\n"
 	main := fmt.Sprintf(mainFormat, module+"/"+serverDir, strings.Join(symbols, ""))
-	return errors.Join(
-		root.MkdirAll(serverDir, 0o755),
-		root.WriteFile(serverDir+"/server.go", server, 0o644),
-		root.WriteFile("tenon_main.go", []byte(main), 0o644))
+	return root.WriteFile("tenon_main.go", []byte(main), 0o644)
+}
+
+// addServer writes the package of the Go runtime into the module.
+func addServer(root *os.Root) error {
+	server, err := runtimes.GoServer()
+	if err != nil {
+		return err
+	}
+	return fs.WalkDir(server, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if entry.IsDir() {
+			return root.MkdirAll(serverDir+"/"+name, 0o755)
+		}
+		source, err := fs.ReadFile(server, name)
+		if err != nil {
+			return err
+		}
+		return root.WriteFile(serverDir+"/"+name, source, 0o644)
+	})
 }
 
 // adoptPackage rewrites each file of the top-level package with adoptFile, and returns the lines of the symbol table.

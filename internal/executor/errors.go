@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/store/codecache"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
@@ -64,6 +65,20 @@ func overQuota(s *quota.Shortage) *lease.Error {
 		Reason: "OverQuota", Public: "the pod is too large for the tenant's plan: " + s.Error(),
 		Detail: "Ask for less memory or CPU, or move to a larger plan.",
 	}
+}
+
+// Locate adds to the error of a load where in the code the fault is, if the error says so. root is the code's
+// directory, as the instance saw it.
+func Locate(err error, root string) error {
+	known, ok := errors.AsType[*lease.Error](err)
+	if !ok {
+		return err
+	}
+	located := *known
+	place := runtimes.Locate(known.Detail, root)
+	located.File = place.File
+	located.Line = place.Line
+	return &located
 }
 
 // Summary returns what a function's log should say about an instance that failed to start or load, or that exited. It

@@ -115,7 +115,11 @@ func targetOf(entrypoint string, language runtimes.Language, f files) target {
 	switch language {
 	case runtimes.Python:
 		base := strings.ReplaceAll(cmp.Or(module, "main"), ".", "/")
-		return target{f.first(base+".py", base+"/__init__.py"), []string{cmp.Or(name, "main")}}
+		found := f.first(base+".py", base+"/__init__.py")
+		if found == nil && base == "main" {
+			found = f.main()
+		}
+		return target{found, []string{cmp.Or(name, "main")}}
 	case runtimes.NodeJS:
 		return nodeTarget(entrypoint, f)
 	case runtimes.PHP:

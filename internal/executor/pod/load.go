@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
@@ -55,7 +56,8 @@ func (i *instance) load(ctx context.Context, p executor.Payload, log *podLog) er
 		reply.Error = strings.TrimSpace(reply.Error + "\n\n" + i.backend.LogTail(ctx, i.key, containers[0].Name))
 	}
 	if err != nil || reply.Error != "" {
-		return i.failure(ctx, reply, err, " while loading")
+		root := path.Join(link.CodeDir, request.Code.Name)
+		return executor.Locate(i.failure(ctx, reply, err, " while loading"), root)
 	}
 	i.record.Labels = r.Labels
 	i.backend.patches.AddAfter(i, labelDelay)

@@ -204,7 +204,7 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 		err = i.control.Load(ctx, load)
 	}
 	if err != nil {
-		return i.failure(ctx, err)
+		return executor.Locate(i.failure(ctx, err), attached.Code)
 	}
 	cache.request()
 	return nil

@@ -122,6 +122,7 @@ func checkedReason(why *lease.Error) *lease.Error {
 	}
 	checked := &lease.Error{
 		Reason: "InstanceEnded", Public: cut(why.Public, maxSentence), Detail: cut(why.Detail, maxDetail), Own: why.Own,
+		File: cut(why.File, maxSentence), Line: max(why.Line, 0),
 	}
 	if validReason.MatchString(why.Reason) {
 		checked.Reason = why.Reason

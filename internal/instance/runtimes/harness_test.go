@@ -49,6 +49,8 @@ type process struct {
 	log    string
 	client *http.Client
 	cmd    *exec.Cmd
+	// errorLog, if set, takes standard error in place of log.
+	errorLog string
 	// control is open until the test ends.
 	control *Control
 }
@@ -73,10 +75,15 @@ func newProcess(t testing.TB) *process {
 // start loads one file or a tree, with the variable GREETING set, and returns why that failed if it did.
 func start(t testing.TB, language Language, entrypoint, code string, archive tree) (*process, error) {
 	t.Helper()
-	testenv.Program(t, probeFor(language).program)
 	p := newProcess(t)
-	dir := p.dir
-	root := filepath.Join(dir, "code")
+	return p, p.load(language, entrypoint, code, archive)
+}
+
+func (p *process) load(language Language, entrypoint, code string, archive tree) error {
+	t := p.t
+	t.Helper()
+	testenv.Program(t, probeFor(language).program)
+	root := filepath.Join(p.dir, "code")
 	path := root
 	if archive == nil {
 		archive, path = tree{language.FileName(): code}, filepath.Join(root, language.FileName())
@@ -90,7 +97,7 @@ func start(t testing.TB, language Language, entrypoint, code string, archive tre
 	if err := control.Started(t.Context()); err != nil {
 		t.Fatalf("the runtime did not start: %v\n%s", err, p.printed())
 	}
-	return p, control.Load(t.Context(), Load{Path: path, Entrypoint: entrypoint, Env: map[string]string{"GREETING": "grüß"}})
+	return control.Load(t.Context(), Load{Path: path, Entrypoint: entrypoint, Env: map[string]string{"GREETING": "grüß"}})
 }
 
 func mustStart(t testing.TB, language Language, code string) *process {
@@ -113,18 +120,28 @@ func (p *process) run(argv []string) *Control {
 	ours, theirs, err := socket.Pair()
 	testenv.Must(p.t, err)
 	defer theirs.Close()
-	log, err := os.Create(p.log)
-	testenv.Must(p.t, err)
+	log := p.openOutput(p.log)
 	defer log.Close()
+	errorLog := log
+	if p.errorLog != "" {
+		errorLog = p.openOutput(p.errorLog)
+		defer errorLog.Close()
+	}
 
 	cmd := exec.CommandContext(p.ctx, argv[0], argv[1:]...)
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{calls, theirs}
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, errorLog, []*os.File{calls, theirs}
 	testenv.Must(p.t, cmd.Start())
 	p.cmd = cmd
 	p.t.Cleanup(func() { _ = cmd.Wait() })
 	p.control = NewControl(ours)
 	p.t.Cleanup(func() { _ = p.control.Close() })
 	return p.control
+}
+
+func (p *process) openOutput(name string) *os.File {
+	file, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	testenv.Must(p.t, err)
+	return file
 }
 
 func (p *process) printed() string {

@@ -146,7 +146,7 @@ func TestMain(m *testing.M) {
 	}
 	signalled := make(chan os.Signal, 1)
 	signal.Notify(signalled, syscall.SIGTERM)
-	goserver.Main(map[string]any{"Waits": goWaits, "Handler": func(http.ResponseWriter, *http.Request) {
+	goserver.Main(map[string]any{"Waits": goWaits, "Prints": goPrints, "Handler": func(http.ResponseWriter, *http.Request) {
 		go func() {
 			<-signalled
 			time.Sleep(100 * time.Millisecond)
@@ -159,13 +159,18 @@ func TestMain(m *testing.M) {
 // startGo runs the test's binary as a Go function.
 func startGo(t *testing.T, entrypoint string) *process {
 	t.Helper()
-	self, err := os.Executable()
-	testenv.Must(t, err)
 	p := newProcess(t)
-	control := p.run([]string{self, goFunction})
-	testenv.Must(t, control.Started(t.Context()))
-	testenv.Must(t, control.Load(t.Context(), Load{Path: p.dir, Entrypoint: entrypoint}))
+	p.loadGo(entrypoint)
 	return p
+}
+
+func (p *process) loadGo(entrypoint string) {
+	p.t.Helper()
+	self, err := os.Executable()
+	testenv.Must(p.t, err)
+	control := p.run([]string{self, goFunction})
+	testenv.Must(p.t, control.Started(p.ctx))
+	testenv.Must(p.t, control.Load(p.ctx, Load{Path: p.dir, Entrypoint: entrypoint}))
 }
 
 func TestGoroutinesEndAfterSIGTERM(t *testing.T) {

@@ -135,7 +135,7 @@ func TestTheFastAPIForm(t *testing.T) {
 
 	contains(t, mustStart(t, Python, "def main(r): return {'method': r.method}").get("/"), `<{"method":"GET"}>`)
 	_, err = start(t, Python, "", "def main(): pass", nil)
-	if own, ok := errors.AsType[*CodeError](err); !ok || own.Message != "the function must take one argument, FastAPI's request" {
+	if own, ok := errors.AsType[*CodeError](err); !ok || !strings.HasPrefix(own.Message, "the function must take one argument") {
 		t.Errorf("the load gave %v", err)
 	}
 }

@@ -5,12 +5,15 @@
 // started, reads one Load, and writes {} or {"error": …}. Loading has no HTTP
 // route, so no request can reach it. From the load on, it writes {"pending":true}
 // there when it comes to have waitUntil work, and {"pending":false} when that is done.
+//
+// In its output a runtime marks which call has printed what, in the form that output.Demux reads.
 package runtimes
 
 import (
 	"embed"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -18,7 +21,8 @@ import (
 	"strings"
 )
 
-//go:embed python/*.py python/tenon_runtime/*.py nodejs/*.js nodejs/package.json goserver/server.go php ruby
+//go:embed python/*.py python/tenon_runtime/*.py nodejs/*.js nodejs/package.json php ruby
+//go:embed goserver/server.go goserver/output.go goserver/trace.go
 var files embed.FS
 
 // Language names a built-in runtime.
@@ -168,4 +172,4 @@ func Environ(variables map[string]string) []string {
 }
 
 // GoServer returns the source of the package that is compiled into each Go function.
-func GoServer() ([]byte, error) { return files.ReadFile("goserver/server.go") }
+func GoServer() (fs.FS, error) { return fs.Sub(files, "goserver") }

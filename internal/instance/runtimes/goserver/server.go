@@ -17,7 +17,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"sort"
 	"strconv"
 	"strings"
@@ -54,6 +53,7 @@ func Main(symbols map[string]any) {
 	if err != nil {
 		log.Fatal(err)
 	}
+	markOutput()
 	work := &pendingWork{control: control}
 	base := context.WithValue(context.Background(), waitUntilKey, work.start) //nolint:staticcheck,revive // see the key
 	server := &http.Server{Handler: guard(handler), BaseContext: func(net.Listener) context.Context { return base }}
@@ -80,9 +80,10 @@ func (p *pendingWork) start(work func()) {
 	p.add(1)
 	go func() {
 		defer p.add(-1)
+		defer currentCall().endLines()
 		defer func() {
 			if problem := recover(); problem != nil {
-				log.Printf("panic in waitUntil: %v\n%s", problem, debug.Stack())
+				log.Printf("panic in waitUntil: %v\n%s", problem, ownTrace())
 			}
 		}()
 		work()
@@ -165,10 +166,13 @@ func asHandler(symbol any) http.Handler {
 	return nil
 }
 
-// guard lets a handler read while it writes, and turns a panic into a 500. An answer that
-// has begun keeps its status, so the connection is broken off: a part must not pass for the whole.
+// guard runs a handler as its call, lets it read while it writes, and turns a panic into a 500. An answer that has
+// begun keeps its status, so the connection is broken off: a part must not pass for the whole.
 func guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		enterCall(r.Header.Get("X-Fission-Request-Id"))
+		defer enterCall("")
+		defer currentCall().endLines()
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		defer func() {
 			problem := recover()
@@ -176,7 +180,7 @@ func guard(next http.Handler) http.Handler {
 				return
 			}
 			if problem != http.ErrAbortHandler { //nolint:errorlint // a panic's value, compared as net/http does
-				log.Printf("panic: %v\n%s", problem, debug.Stack())
+				log.Printf("panic: %v\n%s", problem, ownTrace())
 				sendFailure(w)
 			}
 			panic(http.ErrAbortHandler)

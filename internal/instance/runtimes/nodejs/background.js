@@ -1,6 +1,9 @@
 // The work that a function has registered with waitUntil.
 "use strict";
 
+const { calls, endLines } = require("./calls.js");
+const { logError } = require("./traces.js");
+
 /** Counts that work. Tenon does not pause an instance while any is pending. */
 class Background {
   #pending = 0;
@@ -28,8 +31,9 @@ class Background {
     try {
       await (typeof work === "function" ? work() : work);
     } catch (error) {
-      console.error(error);
+      logError(error);
     }
+    endLines(calls.getStore());
     if (--this.#pending === 0) {
       this.#watchers.forEach((watcher) => watcher(false));
     }

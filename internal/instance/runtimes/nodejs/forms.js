@@ -1,7 +1,9 @@
 // The ways in which a function may be written, and what it may return.
 "use strict";
 
+const { bindEvents, callOf, calls, endLines } = require("./calls.js");
 const { BodyError, bodyLimit, parserFor, readBody } = require("./request.js");
+const { logError } = require("./traces.js");
 
 const ANSWER_KEYS = ["statusCode", "headers", "multiValueHeaders", "cookies", "body", "isBase64Encoded"];
 const WIRE_HEADERS = ["content-encoding", "content-length", "connection", "keep-alive"];
@@ -13,11 +15,12 @@ const WIRE_HEADERS = ["content-encoding", "content-length", "connection", "keep-
  * A handler of two parameters takes a callback; any other returns its answer.
  * @param {import("./loader.js").Handler} handler
  * @param {(work: unknown) => void} waitUntil
- * @returns {(request: Request, response: Response) => Promise<void>}
+ * @returns {(request: Request, response: Response) => void}
  */
 function adapt(handler, waitUntil) {
   const limit = bodyLimit();
-  return async (request, response) => {
+  /** @type {(request: Request, response: Response) => Promise<void>} */
+  const run = async (request, response) => {
     try {
       const parse = parserFor(request);
       if (parse) {
@@ -32,6 +35,13 @@ function adapt(handler, waitUntil) {
     } catch (error) {
       fail(response, error);
     }
+  };
+  return (request, response) => {
+    const call = callOf(request);
+    bindEvents(request, call);
+    bindEvents(response, call);
+    response.on("close", () => endLines(call));
+    void calls.run(call, run, request, response);
   };
 }
 
@@ -121,7 +131,7 @@ function fail(response, error) {
     response.status(error.status).type("text").send(error.message);
     return;
   }
-  console.error(error);
+  logError(error);
   if (!response.headersSent) {
     response.getHeaderNames().forEach((name) => response.removeHeader(name));
     response.status(500).type("text").send("Internal server error");

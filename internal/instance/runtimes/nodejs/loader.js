@@ -4,6 +4,7 @@
 const fs = require("node:fs");
 const path = require("node:path");
 const { pathToFileURL } = require("node:url");
+const { withOwnFrames } = require("./traces.js");
 
 const EXTENSIONS = [".js", ".mjs", ".cjs"];
 const MAX_LISTED = 30;
@@ -35,7 +36,8 @@ async function load(code, entrypoint, cache) {
   const handler = [...(name ? named : []), ...(optional ? fallback : [])].find((value) => typeof value === "function");
   if (!handler) {
     const wanted = name ? `no function "${name}"` : "no default function";
-    throw new LoadError(`${path.basename(file)} exports ${wanted}; it exports: ${list(Object.keys(module ?? {}))}`);
+    const found = list(Object.keys(module ?? {}));
+    throw new LoadError(`${path.basename(file)} exports ${wanted}; it exports: ${found}\n    at ${file}`);
   }
   return handler;
 }
@@ -138,8 +140,25 @@ function describe(error) {
     return error.message;
   }
   const text = error instanceof Error && error.stack ? error.stack : `the module threw: ${String(error)}`;
-  const own = text.split("\n").filter((line) => !line.includes(__dirname) && !/^\s+at .*node:/.test(line));
-  return [...own, whyMissing(text)].join("\n").trim();
+  const own = withOwnFrames(text).split("\n").filter((line) => !line.includes(__dirname));
+  return [...own, ...whereImported(text), whyMissing(text)].join("\n").trim();
+}
+
+/**
+ * Returns a frame for the import of a missing ES module, whose error names no line.
+ * @param {string} error
+ * @returns {string[]}
+ */
+function whereImported(error) {
+  const [, missing, importer] = /'([^']+)'.* imported from (.+)/.exec(error) ?? [];
+  if (!importer || !isFile(importer)) {
+    return [];
+  }
+  const name = path.isAbsolute(missing) ? path.basename(missing) : missing;
+  const specifiers = (/** @type {string} */ line) => [...line.matchAll(/(?:from|import)[\s(]*["']([^"']+)/g)];
+  const imports = (/** @type {string} */ line) => specifiers(line).some((found) => `/${found[1]}/`.includes(`/${name}/`));
+  const index = fs.readFileSync(importer, "utf8").split("\n").findIndex(imports);
+  return index < 0 ? [] : [`    at ${importer}:${index + 1}`];
 }
 
 /**

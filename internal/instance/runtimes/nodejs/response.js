@@ -6,6 +6,7 @@ const { STATUS_CODES, ServerResponse } = require("node:http");
 const path = require("node:path");
 const { Readable, pipeline } = require("node:stream");
 const { typeOf } = require("./media.js");
+const { logError } = require("./traces.js");
 
 // From this length on, a text is sent faster as bytes.
 const LONG_TEXT = 16 << 10;
@@ -239,7 +240,7 @@ class Response extends ServerResponse {
     if (typeof body === "object" && Symbol.asyncIterator in body) {
       this.flushHeaders();
       const stream = body instanceof Readable ? body : Readable.from(/** @type {AsyncIterable<unknown>} */ (body));
-      pipeline(stream, this, (error) => error && error.code !== "ERR_STREAM_PREMATURE_CLOSE" && console.error(error));
+      pipeline(stream, this, (error) => error && error.code !== "ERR_STREAM_PREMATURE_CLOSE" && logError(error));
       return this;
     }
     return this.json(body);

@@ -6,9 +6,10 @@ const net = require("node:net");
 const { Background } = require("./background.js");
 const { adapt } = require("./forms.js");
 const { describe, load } = require("./loader.js");
-const { printSynchronously } = require("./output.js");
+const { prepareStreams } = require("./output.js");
 const { Request } = require("./request.js");
 const { Response } = require("./response.js");
+const { logError } = require("./traces.js");
 
 const LISTENER_FD = 3;
 const CONTROL_FD = 4;
@@ -86,7 +87,7 @@ function shutDown(server, background) {
 }
 
 async function main() {
-  printSynchronously();
+  prepareStreams();
   const server = createServer();
   listen(server);
   reply({});
@@ -112,7 +113,7 @@ async function main() {
     process.exit(1);
   }
   // As in Fission, a stray exception is logged and other calls go on.
-  process.on("uncaughtException", (error) => console.error(error));
+  process.on("uncaughtException", logError);
   process.on("SIGTERM", () => shutDown(server, background));
   reply({});
   background.watch((pending) => reply({ pending }));

@@ -2,6 +2,8 @@
 "use strict";
 
 const { EventEmitter } = require("node:events");
+const { bindEvents, callOf, calls, endLines } = require("./calls.js");
+const { logError } = require("./traces.js");
 
 const ACCEPT_SUFFIX = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 const MAX_MESSAGE = 32 << 20;
@@ -28,13 +30,16 @@ async function accept(handler, request, stream, head) {
   stream.write([...lines, ...(protocol ? [`Sec-WebSocket-Protocol: ${protocol}`] : []), "\r\n"].join("\r\n"));
   stream.unshift(head);
 
+  const call = callOf(request);
+  bindEvents(stream, call);
   const socket = new WebSocket(stream);
+  stream.on("close", () => endLines(call));
   clients.add(socket);
   socket.on("close", () => clients.delete(socket));
   try {
-    await handler(socket, clients);
+    await calls.run(call, handler, socket, clients);
   } catch (error) {
-    console.error(error);
+    calls.run(call, logError, error);
     socket.close(INTERNAL_ERROR);
   }
 }

@@ -9,6 +9,12 @@ final class LoadError extends \Exception
 {
     private const MAX_LISTED = 30;
 
+    /** @param int $line 0 if it is not known */
+    public static function at(string $message, string $file, int $line = 0): self
+    {
+        return new self("$message\n  at $file" . ($line > 0 ? ":$line" : ''));
+    }
+
     /** @param list<string> $found */
     public static function listing(string $message, array $found): self
     {

@@ -15,7 +15,7 @@ final class Loader
     public readonly bool $isScript;
 
     private readonly string $root;
-    private readonly Source $source;
+    private Source $source;
     /** @var list<string> the functions to look for */
     private readonly array $names;
 
@@ -43,7 +43,7 @@ final class Loader
         $this->names = ['' => self::FUNCTIONS, 'main' => array_reverse(self::FUNCTIONS)][$name] ?? [$name];
         $declared = array_intersect(self::FUNCTIONS, $this->source->functions) !== [];
         $this->isScript = $name === '' && str_ends_with($module, '.php')
-            ? $this->source->acts || !$declared
+            ? $this->source->acts || (!$declared && !$this->source->onlyDefines())
             : count($this->names) > 1 && $this->source->acts && !$declared;
         self::dependencies();
     }
@@ -58,7 +58,13 @@ final class Loader
 
     public function handler(): Handler
     {
-        return $this->isScript ? new Script($this->file, $this->source->repeatable) : new UserFunction($this->pick());
+        $source = $this->source;
+        unset($this->source); // Its tokens take many times the size of the file.
+        if (!$this->isScript) {
+            return new UserFunction($this->pick());
+        }
+        ScriptCheck::run($this->file, $source);
+        return new Script($this->file, $source->repeatable);
     }
 
     /**
@@ -145,6 +151,7 @@ final class Loader
         }
         $wanted = '"' . implode('" or "', $this->names) . '"';
         $file = basename($this->file);
-        throw LoadError::listing("$file has no function $wanted; it defines", array_column($own, 'name'));
+        $problem = LoadError::listing("$file has no function $wanted; it defines", array_column($own, 'name'));
+        throw LoadError::at($problem->getMessage(), $this->file);
     }
 }

@@ -23,6 +23,8 @@ final class Server
     private array $sockets = [];
     /** @var array<int, \Generator<Wait>> */
     private array $tasks = [];
+    /** @var array<int, string> the id of the call that a connection has begun to answer */
+    private array $calls = [];
 
     /** @param resource $listener */
     public function __construct(private readonly mixed $listener, private readonly Handler $handler)
@@ -44,6 +46,9 @@ final class Server
             }
             $ready = $this->select($readers, $writers, $idle);
             $idle = $ready === 0;
+            if ($idle) {
+                Output::enter('');
+            }
             if (!$ready) {
                 continue;
             }
@@ -90,32 +95,44 @@ final class Server
         $socket = @stream_socket_accept($this->listener, 0);
         if ($socket !== false) {
             $this->sockets[(int) $socket] = $socket;
-            $this->tasks[(int) $socket] = $this->serve(new Connection($socket));
+            $this->tasks[(int) $socket] = $this->serve((int) $socket, new Connection($socket));
         }
     }
 
     private function resume(int $id): void
     {
         Background::$connection = $id;
+        if (isset($this->calls[$id])) {
+            Output::enter($this->calls[$id]);
+        }
         $this->tasks[$id]->next();
         if (!$this->tasks[$id]->valid()) {
             fclose($this->sockets[$id]);
             unset($this->tasks[$id], $this->sockets[$id]);
-            Background::run();
+            $this->endCall($id);
         }
     }
 
+    private function endCall(int $id): void
+    {
+        Background::run();
+        Output::end($this->calls[$id] ?? '');
+        unset($this->calls[$id]);
+    }
+
     /** @return \Generator<Wait> */
-    private function serve(Connection $connection): \Generator
+    private function serve(int $id, Connection $connection): \Generator
     {
         try {
             do {
                 yield Wait::Readable;
                 $call = yield from $connection->receive();
+                $this->calls[$id] = $call->headers['x-fission-request-id'] ?? '';
+                Output::enter($this->calls[$id]);
                 $last = $this->full(); // Closing this connection lets a waiting one in.
                 yield from $connection->send($this->answer($call), $call->method !== 'HEAD', $last);
                 unset($call);
-                Background::run();
+                $this->endCall($id);
             } while (!$last);
         } catch (HungUp) {
             return;

@@ -19,6 +19,9 @@ final class Shutdown
         $own = pcntl_signal_get_handler(SIGTERM);
         pcntl_async_signals(true);
         pcntl_signal(SIGTERM, static function (int $signal, mixed $info) use ($own): void {
+            if (!Background::pending()) {
+                Output::enter('');
+            }
             if (is_callable($own)) {
                 $own($signal, $info);
             }

@@ -19,22 +19,32 @@ final class Source
     public bool $acts = false;
     /** Whether the file can run twice in one process: it declares nothing, includes nothing and never exits. */
     public bool $repeatable = true;
+    /** @var list<\PhpToken> those that are not ignorable */
+    public readonly array $tokens;
 
     public function __construct(string $file)
     {
         $text = file_get_contents($file);
         if (!str_contains($text, '<?') && preg_match('/^function\s+\w+\s*\(/m', $text) && ltrim($text)[0] !== '<') {
-            throw new LoadError(basename($file) . ' holds no PHP code; begin it with <?php');
+            throw LoadError::at(basename($file) . ' holds no PHP code; begin it with <?php', $file, 1);
         }
         try {
             $tokens = \PhpToken::tokenize($text, TOKEN_PARSE);
         } catch (\CompileError $error) {
-            throw new LoadError($error::class . ": {$error->getMessage()}\n  at $file:{$error->getLine()}");
+            throw LoadError::at($error::class . ": {$error->getMessage()}", $file, $error->getLine());
         }
-        $this->scan(array_values(array_filter(
+        $this->tokens = array_values(array_filter(
             $tokens,
             static fn (\PhpToken $token): bool => !$token->isIgnorable() && trim($token->text) !== '',
-        )));
+        ));
+        $this->scan($this->tokens);
+    }
+
+    /** Reports whether the file defines functions, and as a script would do nothing. */
+    public function onlyDefines(): bool
+    {
+        $includes = array_filter($this->tokens, static fn (\PhpToken $token): bool => $token->is(self::INCLUDES));
+        return $this->functions !== [] && !$this->acts && $includes === [];
     }
 
     /** @param list<\PhpToken> $tokens */

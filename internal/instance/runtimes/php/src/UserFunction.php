@@ -26,7 +26,8 @@ final class UserFunction implements Handler
     {
         $signature = new \ReflectionFunction($function);
         if ($signature->getNumberOfRequiredParameters() > 2) {
-            throw new LoadError('the function must take no arguments, ($context), or ($event, $context)');
+            $why = 'the function must take no arguments, ($context), or ($event, $context)';
+            throw LoadError::at($why, $signature->getFileName(), $signature->getStartLine());
         }
         // Fission passes one argument, so an optional second counts only by its name.
         $second = $signature->getParameters()[1] ?? null;

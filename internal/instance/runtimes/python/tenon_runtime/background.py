@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import inspect
-import sys
 import threading
-import traceback
 from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable
 from contextvars import copy_context
@@ -13,11 +11,12 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from . import output
+from . import calls, output, traces
 from .awaiter import Awaiter
 from .pending import Pending
 
 MODULE = "tenon"
+FAILED = "The work given to wait_until failed:\n"
 
 
 class Background:
@@ -55,26 +54,27 @@ class Background:
     def _follow(self, future: Any) -> None:
         self._pending.add()
         self._futures.add(future)
+        settle = calls.bind(self._settle, calls.current())
         if future.done():
-            self._settle(future)
+            settle(future)
         elif hasattr(future, "get_loop"):  # Those of asyncio are not thread-safe.
-            future.get_loop().call_soon_threadsafe(future.add_done_callback, self._settle)
+            future.get_loop().call_soon_threadsafe(future.add_done_callback, settle)
         else:
-            future.add_done_callback(self._settle)
+            future.add_done_callback(settle)
 
     def _settle(self, future: Any) -> None:
         try:
             if not future.cancelled() and (error := future.exception()):
-                _log(error)
+                traces.log(error, FAILED)
         finally:
             self._futures.discard(future)
-            output.flush()
+            output.end_lines()
             self._pending.done()
 
     def _start(self, work: Callable[[], object]) -> None:
         self._pending.add()
         try:
-            start_new_thread(copy_context().run, (self._run, work))
+            start_new_thread(copy_context().run, (calls.bind(self._run, calls.current()), work))
         except RuntimeError:  # At the limit of threads.
             self._pending.done()
             raise
@@ -87,15 +87,10 @@ class Background:
                     loop = self._awaiter.loop()
                 loop.wait(result)
         except BaseException as error:
-            _log(error)
+            traces.log(error, FAILED)
         finally:
-            output.flush()
+            output.end_lines()
             self._pending.done()
-
-
-def _log(error: BaseException) -> None:
-    trace = traceback.format_exception(type(error), error, error.__traceback__)
-    sys.stderr.write("".join(["The work given to wait_until failed:\n", *trace]))
 
 
 class Importer:

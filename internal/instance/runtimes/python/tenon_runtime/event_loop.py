@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from queue import SimpleQueue
 from typing import Any
 
-from . import shutdown
+from . import calls, shutdown
 
 
 class EventLoop:
@@ -20,6 +20,9 @@ class EventLoop:
         self.loop = _current_loop()
         self._busy_elsewhere = busy_elsewhere
         self._unstarted = allocate_lock()
+        if self.loop.get_task_factory() is None and self.loop.get_exception_handler() is None:
+            self.loop.set_task_factory(_create_task)
+            self.loop.set_exception_handler(_log_for_its_call)
 
     def reserve(self) -> None:
         """Promises that the main thread will call run."""
@@ -86,6 +89,17 @@ class EventLoop:
         finally:
             if close := getattr(parts, "aclose", None):
                 self.wait(close())
+
+
+def _create_task(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: Any) -> asyncio.Task[Any]:
+    task = asyncio.Task(coroutine, loop=loop, **options)
+    calls.note(task, calls.current())
+    return task
+
+
+def _log_for_its_call(loop: asyncio.AbstractEventLoop, problem: dict[str, Any]) -> None:
+    """A task's error that nobody has awaited is logged when the task is freed, which may be in another call."""
+    calls.bind(loop.default_exception_handler, calls.of(problem.get("future") or problem.get("task")))(problem)
 
 
 def _current_loop() -> asyncio.AbstractEventLoop:

@@ -13,13 +13,12 @@ import inspect
 import logging
 import os
 import sys
-import traceback
 from collections.abc import Iterator
 from queue import SimpleQueue
 from typing import Any
 from urllib.parse import unquote
 
-from . import loader
+from . import loader, traces
 from .event_loop import EventLoop
 from .servers import AsyncServer
 from .wire import Request, Response
@@ -57,7 +56,7 @@ async def _application(path: str, entrypoint: str) -> Any:
     try:
         inspect.signature(function).bind(None)
     except TypeError:
-        raise loader.EntryPointError("the function must take one argument, FastAPI's request") from None
+        raise loader.unfit(function, "the function must take one argument, FastAPI's request") from None
 
     async def call(request: Any) -> Any:
         result = function(request)
@@ -84,8 +83,8 @@ class Exchange:
         self._slots, self._answered = asyncio.Semaphore(2), asyncio.Event()  # A head, and one part.
         try:
             await app(scope, self._receive, self._send)
-        except Exception:
-            traceback.print_exc()
+        except Exception as error:
+            traces.log(error)
         finally:
             self._messages.put(None)
 

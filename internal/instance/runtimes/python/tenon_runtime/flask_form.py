@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import io
+import logging
 import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlencode
 
+from . import traces
 from .wire import Body, Handler, Request, Response
 
 if TYPE_CHECKING:
@@ -28,9 +30,17 @@ def create() -> Flask | None:
     except ImportError:
         return None
     app = flask.Flask("function", static_folder=None, root_path="/")
+    app.logger.addFilter(_trim_traceback)
     app.logger.setLevel("DEBUG")
     app.url_build_error_handlers.append(_static_url)
     return app
+
+
+def _trim_traceback(record: logging.LogRecord) -> bool:
+    """Flask logs the error of a call itself."""
+    if record.exc_info and (error := record.exc_info[1]):
+        record.exc_info = type(error), error, traces.own(error)
+    return True
 
 
 def _static_url(error: Exception, endpoint: str, values: dict[str, Any]) -> Any:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import inspect
 import os
 import sys
 import traceback
 from collections.abc import Callable
 from types import ModuleType
 
-from . import compiled
+from . import compiled, traces
 
 Function = Callable[..., object]
 
@@ -79,8 +80,15 @@ def load(path: str, entrypoint: str) -> Function:
         ]
         raise EntryPointError(
             f"the module {module.__name__} has no function {name!r}; it defines: {_join(found)}"
+            + (f"\n  at {module.__file__}" if getattr(module, "__file__", None) else "")
         )
     return function
+
+
+def unfit(function: Function, why: str) -> EntryPointError:
+    """Returns the error for a function that has the wrong parameters."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return EntryPointError(f"{why}\n  at {code.co_filename}:{code.co_firstlineno}" if code else why)
 
 
 def _from_directory(root: str, name: str) -> ModuleType:
@@ -89,6 +97,9 @@ def _from_directory(root: str, name: str) -> ModuleType:
         return _from_file(base + ".py", name)  # By path, since it may be named like a standard module.
     if os.path.isfile(base + ".py") or os.path.isdir(base):
         return importlib.import_module(name)
+    sources = [file for file in os.listdir(root) if file.endswith(".py")]
+    if name == "main" and len(sources) == 1:  # The default stands for the only module.
+        return _from_file(os.path.join(root, sources[0]), sources[0].removesuffix(".py"))
     files = [
         os.path.relpath(os.path.join(directory, file), root)
         for directory, _, names in os.walk(root)
@@ -120,14 +131,7 @@ def describe(error: BaseException) -> str:
     """Returns a traceback with only the function's own frames."""
     if isinstance(error, EntryPointError):
         return str(error)
-    own = os.path.dirname(__file__)
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((own, "<frozen"))
-        and not any(f"/{package}/" in frame.filename for package in ("importlib", "asyncio"))
-    ]
-    lines = traceback.format_list(frames) + traceback.format_exception_only(type(error), error)
+    lines = traceback.format_tb(traces.own(error)) + traceback.format_exception_only(type(error), error)
     if isinstance(error, ModuleNotFoundError) and error.name in PREINSTALLED:
         lines.append(
             f"Fission's image comes with {PREINSTALLED[error.name]}, and this Python does not. Name it in "

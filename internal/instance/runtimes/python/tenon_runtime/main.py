@@ -12,7 +12,7 @@ import sys
 from _thread import stack_size
 from socket import SocketType
 
-from . import flask_form, instance, loader, output, shutdown
+from . import calls, flask_form, instance, loader, output, shutdown
 from .instance import Prepared
 from .signals import Wakeups
 
@@ -27,7 +27,8 @@ def prepare(rehearse: bool = False) -> Prepared:
     It starts no thread and leaves no descriptor open. Of the environment it reads only the variables for
     which a function gets a fresh interpreter. rehearse asks for work that pays only if many forks follow.
     """
-    output.buffer_lines()
+    output.mark_streams()
+    calls.pass_to_threads()
     stack_size(THREAD_STACK)
     fastapi = os.environ.get("TENON_PYTHON_FORM") == "fastapi"
     app, startup = None, set(sys.modules)

@@ -25,7 +25,10 @@ SAMPLES = "samples"
 FUNCTIONS = ["text", "data", *["plain"] * 10]
 # Python adapts a function's bytecode during its first calls.
 CALLS = 16
-REQUEST = b"GET /?name=a HTTP/1.1\r\nHost: localhost\r\nX-Fission-Function-Name: f\r\n\r\n"
+REQUEST = (
+    b"GET /?name=a HTTP/1.1\r\nHost: localhost\r\n"
+    b"X-Fission-Function-Name: f\r\nX-Fission-Request-Id: a\r\n\r\n"
+)
 # The sizes that Python's own allocator has classes for, and some that malloc serves.
 GAP_SIZES = [*range(48, 513, 16), 600, 800, 1000, 1500, 2000, 4000, 8000]
 FILLING_PER_SIZE = 32 << 10

@@ -10,7 +10,7 @@ import inspect
 from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE
 from types import CodeType, FunctionType
 
-from .loader import Function
+from .loader import Function, unfit
 
 
 def is_async(function: Function) -> bool:
@@ -33,7 +33,7 @@ def argument_count(function: Function) -> int:
     """Fission passes nothing, so optional parameters count only if the first is `event`."""
     names, required = _positional(function)
     if required > 2:
-        raise TypeError("the function must take no arguments, or (event, context)")
+        raise unfit(function, "the function must take no arguments, or (event, context)")
     return min(len(names), 2) if names and names[0] == "event" else required
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from http import HTTPStatus
 from socket import (
@@ -18,7 +17,7 @@ from socket import (
     SocketType,
 )
 
-from . import output
+from . import calls, output, traces
 
 FRAMING_HEADERS = ("content-length", "transfer-encoding", "connection")
 STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n" for status in HTTPStatus}
@@ -114,6 +113,7 @@ class Connection:
         self._unsent: list[bytes | memoryview] = []
         self._stream: Iterable[bytes] | None = None
         self._sends_body = True
+        self._call = ""
         self._request_body = Body(self, 0, False)
 
     def answer_next(self, handler: Handler) -> bool:
@@ -144,18 +144,21 @@ class Connection:
 
     def call(self, request: Request, handler: Handler) -> bool:
         """Keeps the handler's answer for finish. It returns False if the handler took over the connection."""
+        self._call = request.headers.get("x-fission-request-id", "")
+        calls.enter(self._call)
         try:
             response = handler(request)
             if response is None:
                 return False
             status, headers, body = response
             head = _head(status, headers, body)
-        except Exception:
-            traceback.print_exc()
+        except Exception as error:
+            traces.log(error)
             status, body = 500, b"Internal server error"
             head = _head(status, [("Content-Type", "text/plain")], body)
         finally:
-            output.flush()
+            output.end_lines()
+            calls.enter("")
         self._request_body = request.body
         self._sends_body = request.method != "HEAD" and status not in BODILESS
         if not isinstance(body, bytes):
@@ -193,13 +196,15 @@ class Connection:
         """Sends what is left of the answer, and skips what is left of the request."""
         send = self.socket.sendall
         stream, self._stream = self._stream, None
+        if stream is not None:
+            calls.enter(self._call)  # The thread is this connection's own, so it need not leave the call.
         try:
             while self._unsent:
                 send(self._unsent.pop(0))
             if stream is not None and self._sends_body:
                 for chunk in filter(None, stream):
                     send(b"%x\r\n%b\r\n" % (len(chunk), chunk))
-                output.flush()
+                output.end_lines()
                 send(b"0\r\n\r\n")
         finally:
             if close := getattr(stream, "close", None):
@@ -245,8 +250,8 @@ def closing(connection: Connection) -> Iterator[None]:
     except SystemExit as stop:  # In a thread it would end only the thread.
         output.flush()
         os._exit(stop.code if isinstance(stop.code, int) else 1)
-    except Exception:  # The answer has begun, so only closing the connection can signal the error.
-        traceback.print_exc()
+    except Exception as error:  # The answer has begun, so only closing the connection can signal the error.
+        traces.log(error)
     finally:
         connection.socket.close()
 

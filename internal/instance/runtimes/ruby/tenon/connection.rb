@@ -3,6 +3,7 @@
 require 'io/nonblock'
 require_relative 'call'
 require_relative 'failure'
+require_relative 'output'
 
 module Tenon
   # HTTP/1.1 on one socket. The peer is always Tenon, so requests are well formed.
@@ -34,12 +35,14 @@ module Tenon
     private
 
     def answer(call)
+      Output.enter(call.headers['x-fission-request-id'])
       head_only = call.verb == 'HEAD'
       reply = @function.call(call)
       head_only || !reply.body? ? write_short(reply.head) : transmit(reply)
     ensure
       reply&.close
       call.close
+      Output.end_lines
     end
 
     def transmit(reply)

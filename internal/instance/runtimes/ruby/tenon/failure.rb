@@ -17,6 +17,9 @@ module Tenon
       new("#{message}: #{shown.empty? ? 'nothing' : shown.join(', ')}#{more}")
     end
 
+    # Returns this failure with its place in the code, which is a file and perhaps a line.
+    def at(*place) = place.first ? self.class.new("#{message}\n  at #{place.join(':')}") : self
+
     # Returns any error's message, with only the function's own frames.
     def self.describe(error)
       frames = Array(error.backtrace).reject { |frame| frame.start_with?(RUNTIME, '<internal:') }

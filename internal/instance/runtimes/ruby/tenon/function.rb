@@ -8,6 +8,8 @@ require_relative 'reply'
 module Tenon
   # The ways in which a method may be written.
   class Function
+    TOO_MANY = 'the method must take no arguments, (context), or (event, context)'
+
     def initialize(method)
       @method = method
       @positional = positional(method.parameters)
@@ -40,7 +42,7 @@ module Tenon
       names = parameters.filter_map do |kind, name|
         name || :context if kind == :req || (kind == :opt && %i[event context ctx].include?(name))
       end
-      raise Failure, 'the method must take no arguments, (context), or (event, context)' if names.size > 2
+      raise Failure.new(TOO_MANY).at(*@method.source_location) if names.size > 2
 
       names.size == 2 ? %i[event context] : names
     end

@@ -26,7 +26,7 @@ module Tenon
         found = names.filter_map { |candidate| top_level(candidate) }.first
         return found if found
       end
-      raise missing(names)
+      raise missing(names).at(only_file(file, name))
     end
 
     private
@@ -44,6 +44,12 @@ module Tenon
 
       sources = files.grep(/\.rb\z/) - ['gems.rb'] # gems.rb is another name for a Gemfile.
       name.empty? ? [sources & ['main.rb'], sources] : [sources]
+    end
+
+    # Returns the file that was to define the method, unless that could have been any of several.
+    def only_file(file, name)
+      sources = stages(file, name).reject(&:empty?).first
+      File.join(root, sources.first) if sources&.one?
     end
 
     def source_for(file)

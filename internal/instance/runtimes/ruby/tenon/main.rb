@@ -4,6 +4,7 @@ require_relative 'connection'
 require_relative 'dependencies'
 require_relative 'function'
 require_relative 'loader'
+require_relative 'output'
 require_relative 'pending'
 require_relative 'racks'
 require_relative 'shutdown'
@@ -20,7 +21,7 @@ module Tenon
       # Does the part of the start that needs no function. The process may fork afterwards: this starts no thread and
       # leaves no descriptor open. rehearse asks for work that pays only if many forks follow.
       def prepare(rehearse: false)
-        $stdout.sync = $stderr.sync = true
+        Output.mark_streams
         Racks.load_stand_in
         return unless rehearse
 

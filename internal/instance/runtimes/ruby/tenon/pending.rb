@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative 'failure'
+require_relative 'output'
 
 module Tenon
   # Runs the work that Tenon.wait_until is given, and tells Tenon whether there is any.
@@ -53,6 +54,7 @@ module Tenon
     rescue Failure::ORDINARY => e
       warn "The work given to wait_until failed: #{Failure.describe(e)}"
     ensure
+      Output.end_lines
       done
     end
 
