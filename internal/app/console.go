@@ -74,7 +74,7 @@ func NewConsole(opts ConsoleOptions) *Console {
 		Config: opts.Config.Identity, Verifier: identity.NewVerifier(opts.Config.Identity, demo),
 	})
 	functions := deploy.NewWriter(deploy.Options{
-		Client: opts.Client, Archives: opts.Archives, Index: opts.Index, Observers: opts.Observers, Logs: records.Logs,
+		Client: opts.Client, Archives: opts.Archives, Index: opts.Index, Observers: opts.Observers, Logs: records,
 		Plans: opts.Plans, MaxMemory: opts.MaxMemory, MemoryOverhead: opts.MemoryOverhead, Log: opts.Log,
 	})
 	api := console.New(console.Options{
@@ -94,6 +94,7 @@ func NewConsole(opts ConsoleOptions) *Console {
 		Logs:             records.Logs,
 		Audit:            records.Audit,
 		Usage:            records.Usage,
+		Requests:         records.Requests,
 		Calls:            records.Calls,
 		Metrics:          opts.Metrics,
 		Log:              opts.Log,

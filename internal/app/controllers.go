@@ -8,6 +8,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/console/janitor"
+	"github.com/tenon-faas/tenon/internal/record/requests"
 	"github.com/tenon-faas/tenon/internal/router/canary"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/egress"
@@ -82,7 +83,7 @@ func newTriggers(shared ComputeOptions, opts ControllerOptions, index *deploy.Ca
 	plans, metrics, log := shared.Plans, shared.Metrics, shared.Log
 
 	cleaner := janitor.New(janitor.Options{
-		Cluster: cluster, Archives: shared.Archives, Observers: opts.Observers, Logs: records.Logs, Index: index,
+		Cluster: cluster, Archives: shared.Archives, Observers: opts.Observers, Logs: records, Index: index,
 		Log: log,
 	})
 	return []Controller{
@@ -103,6 +104,10 @@ func newTriggers(shared ComputeOptions, opts ControllerOptions, index *deploy.Ca
 			Metrics: metrics, Log: log,
 		}),
 		canary.New(canary.Options{Cluster: cluster, Routers: opts.Outcomes, Metrics: metrics, Log: log}),
+		requests.NewSweeper(requests.SweeperOptions{
+			Store: records.Requests, Functions: cluster.Functions, Plans: plans,
+			Retention: shared.Settings.Logs.Retention, Log: log,
+		}),
 		opts.Ingresses,
 	}
 }

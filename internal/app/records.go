@@ -1,9 +1,15 @@
 package app
 
 import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tenon-faas/tenon/internal/call/async"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/internal/record/requests"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 )
@@ -14,6 +20,8 @@ type Records struct {
 	Logs    *logs.Store
 	Usage   *usage.Reader
 	Audit   *audit.Trail
+	// Requests holds each function's request log and metrics.
+	Requests *requests.Store
 	// Calls holds stored calls and dead letters.
 	Calls *async.Store
 }
@@ -21,12 +29,18 @@ type Records struct {
 // NewRecords returns the stores on a connection to JetStream, which stays the caller's to close.
 func NewRecords(p Process, streams *stream.Conn, settings logs.Settings) *Records {
 	return &Records{
-		Streams: streams,
-		Logs:    logs.New(streams, settings, p.Log),
-		Usage:   usage.NewReader(streams),
-		Audit:   audit.New(streams, p.Metrics, p.Log),
-		Calls:   async.NewStore(streams, p.Plans, p.Metrics, p.Log),
+		Streams:  streams,
+		Logs:     logs.New(streams, settings, p.Log),
+		Usage:    usage.NewReader(streams),
+		Audit:    audit.New(streams, p.Metrics, p.Log),
+		Requests: requests.NewStore(streams),
+		Calls:    async.NewStore(streams, p.Plans, p.Metrics, p.Log),
 	}
+}
+
+// Forget deletes a function's lines, request log and metrics.
+func (r *Records) Forget(ctx context.Context, tenant, function types.UID) error {
+	return errors.Join(r.Logs.Forget(ctx, tenant, function), r.Requests.Forget(ctx, tenant, function))
 }
 
 // Close closes the audit trail. It must be called before the connection is closed.

@@ -5,14 +5,12 @@ import (
 	"encoding/json"
 	"math"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/base/fair"
@@ -35,7 +33,10 @@ func (s *Server) addCalls() {
 		summary: "Call a function with this body, query and headers, whatever its route's methods are",
 		params: append([]*huma.Param{
 			param("header", api.MethodHeader, "string", "The method that the function sees, POST by default"),
-			param("header", api.PathHeader, "string", "The path that it sees, / by default"),
+			param("header", api.PathHeader, "string",
+				"The path and query, / by default: as on the function's own host, as at the router, or a whole URL"),
+			param("header", api.StageHeader, "string", "The stage to call, production by default"),
+			param("header", api.RevisionHeader, "integer", "The revision to call, in place of a stage"),
 			param("header", api.LimitHeader, "integer",
 				"How many bytes of its answer to return, 8 MiB at most and by default"),
 		}, preferParams()...),
@@ -66,6 +67,7 @@ func (r *request) forFunction() *http.Request {
 	out := r.Clone(r.Context())
 	for _, name := range []string{
 		api.TokenHeader, api.EnvHeader, api.TeamHeader, api.MethodHeader, api.PathHeader, api.LimitHeader,
+		api.StageHeader, api.RevisionHeader,
 	} {
 		out.Header.Del(name)
 	}
@@ -78,6 +80,10 @@ func (r *request) forFunction() *http.Request {
 
 // call serves /fn. It passes the request to the router, and streams the function's answer back.
 func (s *Server) call(r *request) error {
+	if r.Header.Get(api.StageHeader) != "" || r.Header.Get(api.RevisionHeader) != "" {
+		return apierror.Invalid("%s/ calls what a route points at; call a stage or a revision at its own host, "+
+			"or with POST %s%s/invoke", callPath, api.BasePath, functionPath)
+	}
 	out := r.forFunction()
 	out.URL.Path = strings.TrimPrefix(out.URL.Path, callPath)
 	out.URL.RawPath = strings.TrimPrefix(out.URL.RawPath, callPath)
@@ -89,7 +95,11 @@ func (s *Server) call(r *request) error {
 
 // invoke calls a function, and answers with the function's status, headers and body as JSON.
 func (s *Server) invoke(r *request) error {
-	out, err := r.invocation()
+	target, err := r.invocationTarget()
+	if err != nil {
+		return err
+	}
+	out, err := r.invocation(target)
 	if err != nil {
 		return err
 	}
@@ -103,12 +113,11 @@ func (s *Server) invoke(r *request) error {
 	}
 	began := time.Now()
 	router := &collector{request: r, limit: limit}
-	function := invoke.Target{Tenant: r.tenant.Name, Function: r.name(), TellCold: true, MayPostpone: true}
-	answer, err := invoke.CallFor(r.w, router, out, function, 0)
+	answer, err := invoke.CallFor(r.w, router, out, target, 0)
 	body := router.take()
 	err = cmp.Or(router.err, r.Context().Err(), err)
 	if apierror.HasStatus(err, http.StatusNotFound) {
-		return apierror.NotFound("function", r.name())
+		return s.explainNotFound(r, target, err)
 	}
 	if err != nil {
 		return err
@@ -123,32 +132,32 @@ func (s *Server) invoke(r *request) error {
 	}
 	result := api.Invoked{
 		Status:    answer.Status,
+		RequestID: out.Header.Get(invoke.RequestIDHeader),
 		LatencyMS: int64(math.Ceil(time.Since(began).Seconds() * 1000)),
 		Cold:      answer.Header.Get(invoke.ColdHeader) == "true",
 		Headers:   map[string][]string{},
 		Truncated: router.truncated,
 	}
 	for name, values := range answer.Header {
-		if len(values) > 0 && name != "Connection" && name != invoke.ColdHeader {
+		if len(values) > 0 && name != "Connection" && name != invoke.ColdHeader && name != invoke.RequestIDHeader {
 			result.Headers[name] = values
 		}
 	}
 	return r.answer(invokedAnswer{result, body})
 }
 
-// invocation returns the request that the function sees, with the method and the path that the headers ask for.
-func (r *request) invocation() (*http.Request, error) {
-	out := r.forFunction()
-	out.Method = strings.ToUpper(cmp.Or(r.Header.Get(api.MethodHeader), http.MethodPost))
-	target, err := url.ParseRequestURI("/" + strings.TrimLeft(r.Header.Get(api.PathHeader), "/"))
-	if err != nil || !httpguts.ValidHeaderFieldName(out.Method) || out.Method == http.MethodConnect {
-		return nil, apierror.Invalid("%s must be a method such as GET, and %s a path such as /users/1?full=true",
-			api.MethodHeader, api.PathHeader)
+// explainNotFound takes the router's 404, which says what is missing only if that is a stage or a revision.
+func (s *Server) explainNotFound(r *request, target invoke.Target, refusal error) error {
+	if target.Alias == "" && target.Version == "" {
+		return apierror.NotFound("function", r.name())
 	}
-	target.RawQuery = cmp.Or(target.RawQuery, r.URL.RawQuery)
-	out.URL = target
-	// These two are about the console's answer, and not about the function's, which is wrapped in that.
-	out.Header.Del("Accept-Encoding")
-	out.Header.Del("Upgrade")
-	return out, nil
+	_, err := s.Functions.Find(r.ctx, r.tenant, r.name())
+	return cmp.Or(err, refusal)
+}
+
+// identifyCall gives a call its request ID before anything can refuse it. The router then keeps that ID.
+func (r *request) identifyCall() {
+	id := invoke.RequestID(r.Header)
+	r.Header.Set(invoke.RequestIDHeader, id)
+	r.w.Header().Set(invoke.RequestIDHeader, id)
 }

@@ -36,6 +36,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/internal/record/requests"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/store/stream"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -68,6 +69,7 @@ func newFixture(t *testing.T) *fixture {
 	stopHistory := lifecycle.Start(t.Context(), history.Run)
 	opts.Accounts = f.newAccounts(opts, history)
 	opts.Audit = audit.New(conn, opts.Metrics, opts.Log)
+	opts.Requests = requests.NewStore(conn)
 	opts.Usage = usage.NewReader(conn)
 	opts.Calls = async.NewStore(conn, opts.Functions.Plans, opts.Metrics, opts.Log)
 	t.Cleanup(func() {

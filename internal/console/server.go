@@ -33,6 +33,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/logs"
+	"github.com/tenon-faas/tenon/internal/record/requests"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 )
 
@@ -70,6 +71,7 @@ type Options struct {
 	Linter    lint.Checker
 	Audit     *audit.Trail
 	Usage     *usage.Reader
+	Requests  *requests.Store
 	Calls     *async.Store
 	Resources ResourceMeter
 	Metrics   prometheus.Registerer
@@ -120,6 +122,7 @@ func New(opts Options) *Server {
 	s.addCalls()
 	s.addStoredCalls()
 	s.addLogs()
+	s.addRequests()
 	s.addSchedules()
 	s.addSecrets()
 	s.addLists()
@@ -170,6 +173,9 @@ func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
 		defer httpserve.DisconnectOnCancel(r)()
 		req := &request{Request: r, w: w, ctx: ctx, cancel: cancel, server: s, op: op, status: op.successStatus()}
 		defer req.cleanUp()
+		if op.isCall {
+			req.identifyCall()
+		}
 		err := req.authorize()
 		if err == nil {
 			err = req.admit()

@@ -43,6 +43,7 @@ func (c *call) authorize(rt *route.Route) bool {
 	refusal := c.authenticate(rt.Tenant, needs)
 	if refusal != nil {
 		c.refuseWith(refusal)
+		c.logUnauthorized(rt)
 	}
 	return refusal == nil
 }

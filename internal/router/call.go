@@ -96,6 +96,9 @@ type call struct {
 	failure error
 	// instanceLost is set if the call broke off because its pod, node or worker went away.
 	instanceLost bool
+	// fault and cause say why Tenon has answered in the function's place, if it has. cause is only for the owner.
+	fault fault
+	cause string
 	// requestID holds the call's ID. It is an array, so that the answer's header needs no slice of its own.
 	requestID [1]string
 
@@ -270,6 +273,7 @@ func (c *call) finish(began time.Time) {
 	}
 	c.countOutcome()
 	c.observe(began, now)
+	c.logRequest(began, now)
 }
 
 // stopUpload waits for the read of the body that is under way, because a handler must not return during one. The read

@@ -19,6 +19,7 @@ import (
 const (
 	// sendFailedMessage starts the body of a 500, as in Fission.
 	sendFailedMessage = "error sending request to function"
+	brokenOffMessage  = "the function broke off its answer"
 	// statusCallerGone is nginx's status for a call whose caller left before the answer.
 	statusCallerGone = 499
 )
@@ -28,27 +29,61 @@ var (
 	errSlowBody = errors.New("the request's body came too slowly; send it without pauses, at 1 KiB a second or more")
 )
 
-// refuse answers in place of the function. A public caller gets plain text. A part of Tenon gets the JSON of
-// [invoke.Refuse], with every 5xx status as 502.
-func (c *call) refuse(status int, message string) {
+// refuse answers in place of the function.
+func (c *call) refuse(status int, message string) { c.refuseAs(faultOf(status), status, message, "") }
+
+// refuseAs is refuse with a fault of the caller's choice, and with a detail that only the function's owner is shown.
+//
+// A part of Tenon gets the JSON of [invoke.Refuse], with every 5xx status as 502. A public caller gets plain text for
+// its own mistakes, and as in Fission JSON for a failure, unless it prefers text.
+func (c *call) refuseAs(why fault, status int, message, detail string) {
 	c.status = status
-	header := c.w.Header()
-	if c.fromTenon {
-		if status >= http.StatusInternalServerError {
-			status = http.StatusBadGateway
-		}
-		if c.exchange != nil {
-			header.Set(invoke.ReachedHeader, "true")
-		}
-		invoke.Refuse(c.w, apierror.New(status, "%s", message))
-		return
+	c.fault = why
+	c.cause = cmp.Or(c.cause, message)
+	if !c.caller.Owns(c.namespace) {
+		detail = ""
 	}
-	header.Set("Content-Type", "text/plain; charset=utf-8")
+	header := c.w.Header()
+	refusal := apierror.Error{Status: status, Message: message}
+	if why != callerError {
+		header.Set(componentHeader, why.component)
+		refusal.Component = why.component
+		refusal.Reason = why.reason
+		refusal.RequestID = c.id()
+	}
+	text := message
+	if detail != "" {
+		text += "\n\n" + detail
+	}
+	switch {
+	case c.fromTenon:
+		refusal.Message = text
+		c.refuseToTenon(&refusal)
+	case why == callerError || prefersText(c.in.Header):
+		c.writeRefusal("text/plain; charset=utf-8", []byte(text+"\n"))
+	default:
+		c.writeRefusal("application/json", (&failureBody{refusal, detail}).encode())
+	}
+}
+
+func (c *call) refuseToTenon(refusal *apierror.Error) {
+	if refusal.Status >= http.StatusInternalServerError {
+		refusal.Status = http.StatusBadGateway
+	}
+	if c.exchange != nil {
+		c.w.Header().Set(invoke.ReachedHeader, "true")
+	}
+	invoke.Refuse(c.w, refusal)
+}
+
+func (c *call) writeRefusal(contentType string, body []byte) {
+	header := c.w.Header()
+	header.Set("Content-Type", contentType)
 	header.Set("X-Content-Type-Options", "nosniff")
 	// With a length, the caller has the whole refusal while the handler still drains the request's body.
-	header.Set("Content-Length", strconv.Itoa(len(message)+1))
-	c.w.WriteHeader(status)
-	_, _ = fmt.Fprintln(c.w, message)
+	header.Set("Content-Length", strconv.Itoa(len(body)))
+	c.w.WriteHeader(c.status)
+	_, _ = c.w.Write(body)
 }
 
 // refuseWith is refuse for an API error. It adds the headers that the error's status calls for.
@@ -92,20 +127,22 @@ func (c *call) fail(err error) {
 		c.refuse(http.StatusBadRequest, errBadBody.Error())
 	case errors.Is(err, context.Canceled):
 		c.status = statusCallerGone
+		c.fault = callerGone
+		c.cause = "the caller hung up before the answer"
 		c.w.WriteHeader(statusCallerGone)
 	case errors.Is(err, lease.ErrNotFound):
 		c.refuse(http.StatusNotFound, noRouteMessage)
 	case errors.Is(err, lease.ErrQueueFull), errors.Is(err, lease.ErrQuota):
 		c.w.Header().Set("Retry-After", "1")
-		c.refuse(http.StatusTooManyRequests, err.Error())
+		c.refuseAs(noCapacity, http.StatusTooManyRequests, err.Error(), "")
 	case errors.Is(err, lease.ErrTimeout):
-		c.reportFailure(http.StatusServiceUnavailable, lease.ErrTimeout.Error(), "")
+		c.reportFailure(noCapacity, http.StatusServiceUnavailable, lease.ErrTimeout.Error(), "")
 	case errors.Is(err, lease.ErrTenant):
-		c.reportFailure(http.StatusServiceUnavailable, lease.ErrTenant.Error(), err.Error())
+		c.reportFailure(executorUnavailable, http.StatusServiceUnavailable, lease.ErrTenant.Error(), err.Error())
 	case startFailure != nil:
-		c.reportFunctionError(startFailure)
+		c.reportFunctionError(loadFailed, startFailure)
 	case c.lease == nil:
-		c.reportFunctionError(&lease.Error{Detail: err.Error()})
+		c.reportFunctionError(executorUnavailable, &lease.Error{Detail: err.Error()})
 	case timedOut:
 		c.failTimedOut()
 	default:
@@ -122,45 +159,45 @@ func (c *call) maySeeCap(refusal *apierror.Error) bool {
 func (c *call) failTimedOut() {
 	c.startMetering(true)
 	message := fmt.Sprintf("the function did not answer within its timeout of %s", c.timeout())
-	c.reportFailure(http.StatusGatewayTimeout, message, "")
+	c.reportFailure(functionTimeout, http.StatusGatewayTimeout, message, "")
 }
 
 // failBrokenOff answers a call whose connection to the instance broke. The call is billed only if the function's own
 // runtime exited.
 func (c *call) failBrokenOff(err error) {
 	c.metering.endedAt = time.Now()
+	why := functionError
 	exit := c.lease.ExitReason()
 	if exit == nil {
-		exit = &lease.Error{Public: "the function broke off its answer", Detail: err.Error()}
+		exit = &lease.Error{Public: brokenOffMessage, Detail: err.Error()}
 	} else if exit.Own {
 		c.startMetering(true)
 	} else {
 		c.instanceLost = true
+		why = executorUnavailable
 	}
-	c.reportFunctionError(exit)
+	c.reportFunctionError(why, exit)
 }
 
-func (c *call) reportFunctionError(e *lease.Error) {
+func (c *call) reportFunctionError(why fault, e *lease.Error) {
+	c.cause = e.Error()
 	public := strings.TrimSuffix(sendFailedMessage+": "+e.Public, ": ")
-	c.reportFailure(http.StatusInternalServerError, public, e.Detail)
+	c.reportFailure(why, http.StatusInternalServerError, public, e.Detail)
 }
 
 // reportFailure logs a failure under the request's ID, and answers with the public text and that ID. The detail can
-// hold source code and names, so it goes only to the log and to the function's owner.
-func (c *call) reportFailure(status int, public, detail string) {
+// hold source code and names, so it goes only to the logs and to the function's owner.
+func (c *call) reportFailure(why fault, status int, public, detail string) {
+	whole := strings.TrimSuffix(public+": "+detail, ": ")
+	c.cause = cmp.Or(c.cause, whole)
 	if c.router.failureLogLimit.Allow() {
 		c.router.opts.Log.Warn("call failed",
-			"request_id", c.id(), "namespace", c.namespace, "function", c.function,
-			"status", status, "error", strings.TrimSuffix(public+": "+detail, ": "))
-	}
-	body := public + "\nrequest id: " + c.id()
-	if detail != "" && c.caller.Owns(c.namespace) {
-		body += "\n\n" + detail
+			"request_id", c.id(), "namespace", c.namespace, "function", c.function, "status", status, "error", whole)
 	}
 	header := c.w.Header()
 	header.Set("Cache-Control", "no-store")
 	if status == http.StatusServiceUnavailable {
 		header.Set("Retry-After", "1")
 	}
-	c.refuse(status, body)
+	c.refuseAs(why, status, public+"\nrequest id: "+c.id(), detail)
 }

@@ -40,7 +40,11 @@ func (r *Router) ServeCall(w http.ResponseWriter, req *http.Request, target invo
 	case target.Function != "":
 		c.namespace = target.Tenant
 		c.setRef(versions.Ref{Function: target.Function, Alias: target.Alias, Version: target.Version})
-		c.run(0)
+		strip := 0
+		if target.FollowRoute {
+			strip = c.followOwnRoute()
+		}
+		c.run(strip)
 	default:
 		c.setOrigin(sharedOrigin) // the answer goes to a browser on the console's origin
 		rt, allowed, prefix := r.routes.MatchTenantAddingPrefix(target.Tenant, c.routeRequest())

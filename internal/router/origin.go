@@ -70,6 +70,7 @@ func (c *call) restrictResponse(response *http.Response) {
 
 func (c *call) restrictHeader(header http.Header) {
 	delete(header, invoke.RequestIDHeader)
+	delete(header, componentHeader)
 	if c.origin == noOrigin {
 		return
 	}

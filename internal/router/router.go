@@ -12,8 +12,8 @@
 //  5. Rewrite the path and the headers (rewrite.go, forwarding.go).
 //  6. Acquire a lease on an instance, and send the request (call.go).
 //  7. Remove from the answer what could reach other tenants through a browser (origin.go), and relay it (relay.go).
-//     If there is no answer, explain why (failure.go).
-//  8. Record the call (metering.go, metrics.go, canary_outcomes.go).
+//     If there is no answer, explain why (failure.go, fault.go).
+//  8. Record the call (metering.go, metrics.go, requestlog.go, canary_outcomes.go).
 package router
 
 import (
@@ -62,6 +62,7 @@ type Options struct {
 	Identifier Identifier
 	Gate       Gate
 	Meter      Meter
+	Requests   RequestLog
 	Async      Async
 	Outcomes   Outcomes
 	Settings

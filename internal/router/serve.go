@@ -185,15 +185,20 @@ func (c *call) serveRoute(rt *route.Route, allowed []string) {
 		c.route = rt
 		c.namespace = rt.Tenant
 		c.setRef(rt.Pick(rand.Int64N))
-		strip := rt.Pattern.SplitDecoded(c.path, c.in.URL.Path, c.addParam)
-		switch {
-		case c.origin == functionOrigin, rt.IsPrefix() && rt.KeepPrefix:
-			strip = 0
-		case !rt.IsPrefix():
-			strip = len(c.path)
-		}
-		c.run(strip)
+		c.run(c.stripFor(rt, rt.Pattern.SplitDecoded(c.path, c.in.URL.Path, c.addParam)))
 	}
+}
+
+// stripFor returns how many leading bytes of the path the function does not see. covered is how many the pattern of the
+// route has matched.
+func (c *call) stripFor(rt *route.Route, covered int) int {
+	switch {
+	case c.origin == functionOrigin, rt.IsPrefix() && rt.KeepPrefix:
+		return 0
+	case !rt.IsPrefix():
+		return len(c.path)
+	}
+	return covered
 }
 
 func (c *call) serveNoRoute() {

@@ -78,6 +78,7 @@ func (c *call) storeAndAnswer(strip int) {
 		invoke.Refuse(c.w, refusal)
 	default:
 		c.fail(err)
+		c.logRefusal()
 	}
 	if c.bodyUnread {
 		httpserve.DrainAfterRefusal(c.w, c.in)

@@ -75,6 +75,8 @@ type world struct {
 	leases   []*fakeLease
 	usage    []usage.Call
 	outcomes map[string]int
+
+	logged requestLog
 }
 
 // inWorld runs a test in a synctest bubble. At its end, every lease must have been given back.
@@ -94,7 +96,7 @@ func inWorld(t *testing.T, settings Settings, test func(*testing.T, *world)) {
 		settings.Clients = httpserve.Clients{Timeout: clientTimeout}
 		w.router = New(Options{
 			Cluster: w.cluster, Routes: routes.Tables(), Tenants: tenants, Identifier: w.tokens, Settings: settings,
-			Instances: w, Gate: w, Meter: w, Outcomes: w, Metrics: prometheus.NewRegistry(), Log: log,
+			Instances: w, Gate: w, Meter: w, Requests: &w.logged, Outcomes: w, Metrics: prometheus.NewRegistry(), Log: log,
 		})
 		w.parts = tenant.All(w.tokens, tenants, routes)
 		defer lifecycle.Start(t.Context(), w.cluster.Run, routes.Run)()

@@ -312,13 +312,14 @@ func TestAFunctionThatCannotLoad(t *testing.T) {
 	ns.deploy(function{name: "f", language: python, code: "import os\n\ndef main(:\n    return 'hidden-source'\n"})
 	own := []string{"main.py", "line 3", "SyntaxError", "def main(:"}
 	ns.getAsOperator("/f").want(t, 500, own...)
-	ns.get("/f", "X-Auth-Token", ns.token()).want(t, 500, own...)
+	ns.get("/f", "X-Auth-Token", ns.token(), "Accept", "text/plain").want(t, 500, own...)
 	ns.awaitEvent("LoadFailed", own...)
 	ns.awaitFunction("f", "LoadFailed")
 	for _, headers := range [][]string{nil, {"Authorization", "Bearer " + stranger.token()}} {
 		a := ns.get("/f", headers...).want(t, 500)
 		id := a.header.Get("X-Fission-Request-ID")
-		equal(t, "the body", a.body, "error sending request to function\nrequest id: "+id+"\n")
+		equal(t, "the body", a.body, `{"error":"error sending request to function\nrequest id: `+id+
+			`","component":"executor","reason":"specialization_failed","requestId":"`+id+`"}`+"\n")
 		s.awaitOutput(t, "request_id="+id)
 	}
 

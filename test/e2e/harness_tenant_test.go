@@ -191,7 +191,7 @@ func (ns *testNamespace) get(path string, headers ...string) answer {
 
 // getAsOperator is get with the operator's token, so that a failure comes with its detail.
 func (ns *testNamespace) getAsOperator(path string) answer {
-	return ns.get(path, "Authorization", "Bearer "+ns.srv.admin.Token)
+	return ns.get(path, "Authorization", "Bearer "+ns.srv.admin.Token, "Accept", "text/plain")
 }
 
 // await repeats getAsOperator until the answer has the status and the texts.

@@ -27,6 +27,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/record/audit"
+	"github.com/tenon-faas/tenon/internal/record/requests"
 	"github.com/tenon-faas/tenon/internal/record/telemetry/otlp"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/router"
@@ -99,7 +100,8 @@ func (r *Router) run(ctx context.Context) error {
 	meter := usage.NewMeter(usage.MeterOptions{
 		Streams: streams, Plans: r.Policy.Plans, FlushTimeout: meterTimeout, Metrics: p.metrics, Log: r.Log,
 	})
-	defer lifecycle.Start(ctx, meter.Run)() // it stops after the last call has been counted
+	requestLog := requests.NewRecorder(requests.NewStore(streams), r.Log)
+	defer lifecycle.Start(ctx, meter.Run, requestLog.Run)() // they stop after the last call has been counted
 	// A router stores calls by itself, so that it can accept them while no controller leads.
 	storedCalls := async.NewStore(streams, r.Policy.Plans, p.metrics, r.Log)
 	trail := audit.New(streams, p.metrics, r.Log)
@@ -113,7 +115,7 @@ func (r *Router) run(ctx context.Context) error {
 	})
 	calls := router.New(router.Options{
 		Cluster: cluster, Routes: routes.Tables(), Tenants: callLimits, Settings: r.Settings,
-		Instances: dispatcher, Identifier: p.tokens, Meter: meter, Outcomes: outcomes,
+		Instances: dispatcher, Identifier: p.tokens, Meter: meter, Requests: requestLog, Outcomes: outcomes,
 		Gate:   router.WatchGate(cluster, r.Identity),
 		Async:  router.Async{Store: storedCalls, Trail: trail},
 		Tracer: tracer, Metrics: p.metrics, Log: r.Log,

@@ -26,7 +26,7 @@ func (s *server) run(ctx context.Context, plans *plansFile) error {
 	if err := s.cluster.WaitForSync(ctx); err != nil {
 		return err
 	}
-	defer s.compute.StartMaintenance(ctx, s.archives.Run, s.meter.Run, s.console.Run, plans.watch)()
+	defer s.compute.StartMaintenance(ctx, s.archives.Run, s.meter.Run, s.requests.Run, s.console.Run, plans.watch)()
 	defer lifecycle.Start(ctx, s.cpu.Run)() // its last sample comes after the instances stop, and before the meter does
 	// A trigger's call that outlasts the grace period ends with its instance, so the last wait for the triggers
 	// comes after the executor has stopped.

@@ -25,6 +25,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/executor/toolchain"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/record/cputime"
+	"github.com/tenon-faas/tenon/internal/record/requests"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/router"
 	"github.com/tenon-faas/tenon/internal/router/canary"
@@ -51,6 +52,7 @@ type server struct {
 	archives    *blobs.Store
 	records     *app.Records
 	meter       *usage.Meter
+	requests    *requests.Recorder
 	cpu         *process.CPUSampler
 	backend     *process.Backend
 	compute     *app.Compute
@@ -126,10 +128,11 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	routes := routing.NewController(routing.Options{
 		Cluster: cluster.Routing, Domain: cfg.Domain, Port: portOf(h.listeners.router), Plans: p.Plans, Log: p.Log,
 	})
+	requestLog := requests.NewRecorder(records.Requests, p.Log)
 	callLimits := router.NewTenants(p.Plans, false)
 	calls := router.New(router.Options{
 		Cluster: cluster.Routing, Routes: routes.Tables(), Tenants: callLimits, Settings: settings,
-		Instances: compute.Executor, Identifier: tokens, Meter: meter, Outcomes: outcomes,
+		Instances: compute.Executor, Identifier: tokens, Meter: meter, Requests: requestLog, Outcomes: outcomes,
 		Gate:   router.WatchGate(cluster.Routing, cfg.Console.Identity),
 		Async:  router.Async{Store: records.Calls, Trail: records.Audit},
 		Tracer: tracer, Metrics: p.Metrics, Log: p.Log,
@@ -155,7 +158,7 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 	return &server{
 		host: h, api: api, stores: stores, metrics: p.Metrics, cluster: cluster, tokens: tokens,
 		archives: archives, records: records, meter: meter, backend: backend, compute: compute, router: calls,
-		cpu: cpu, controllers: controllers, operator: operator, console: site,
+		cpu: cpu, requests: requestLog, controllers: controllers, operator: operator, console: site,
 	}, nil
 }
 

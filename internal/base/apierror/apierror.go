@@ -20,6 +20,10 @@ type Error struct {
 	File string `json:"file,omitempty" doc:"The file of the code that is at fault"`
 	Line int    `json:"line,omitempty"`
 	Log  string `json:"log,omitempty" doc:"What the build or the load has printed"`
+	// Component, Reason and RequestID are set for a call of a function that has failed. They have Fission's names.
+	Component string `json:"component,omitempty" doc:"What has failed a call: router, executor, function or timeout"`
+	Reason    string `json:"reason,omitempty" doc:"The kind of failure, such as function_timeout"`
+	RequestID string `json:"requestId,omitempty" doc:"The call's X-Fission-Request-ID"`
 	// RetryAfter is 0 where trying again would not help.
 	RetryAfter time.Duration `json:"-"`
 	// Cause is for the operator's log.

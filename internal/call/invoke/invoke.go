@@ -38,6 +38,8 @@ type Target struct {
 	// Alias or Version names a FunctionAlias or FunctionVersion of Function, which is called in place of production.
 	Alias   string `json:",omitempty"`
 	Version string `json:",omitempty"`
+	// FollowRoute gives Function what its own route would for the request's path: the variables, and the path's rest.
+	FollowRoute bool `json:",omitempty"`
 	// Timer names the TimeTrigger that calls.
 	Timer string `json:",omitempty"`
 	// Headers are added as Tenon's own, so they may start with X-Fission-.

@@ -66,6 +66,7 @@ func NewRemote(address string, config *tls.Config, log *slog.Logger) *Remote {
 // ServeCall implements [Router].
 func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Target) {
 	target.From = req.RemoteAddr
+	id := RequestID(req.Header) // chosen here, so that the refusal has one too if no router answers
 	encoded, _ := json.Marshal(target)
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	body := &watchedBody{ReadCloser: req.Body}
@@ -89,6 +90,7 @@ func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Targ
 			p.Out.URL.Scheme = "https"
 			p.Out.URL.Host = r.address
 			p.Out.URL.RawQuery = p.In.URL.RawQuery
+			p.Out.Header.Set(RequestIDHeader, id)
 			p.Out.Header.Set(targetHeader, string(encoded))
 			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 				p.Out.Header[name] = p.In.Header[name] // the router decides whether to trust them
@@ -96,6 +98,8 @@ func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Targ
 		},
 		ModifyResponse: func(response *http.Response) error {
 			closeIfUnread()
+			w.Header().Del(RequestIDHeader) // or the answer would have it twice
+			response.Header.Set(RequestIDHeader, id)
 			if _, ok := response.Header["Content-Type"]; !ok {
 				w.Header()["Content-Type"] = nil // or net/http would guess one
 			}
@@ -106,6 +110,7 @@ func (r *Remote) ServeCall(w http.ResponseWriter, req *http.Request, target Targ
 			if req.Context().Err() == nil {
 				r.log.Warn("no router answered", "namespace", target.Tenant, "error", err)
 			}
+			w.Header().Set(RequestIDHeader, id)
 			Refuse(w, apierror.New(http.StatusBadGateway,
 				"the function could not be reached, as no router answered; try again in a moment"))
 		},

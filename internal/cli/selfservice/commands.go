@@ -17,6 +17,7 @@ import (
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
 		loginCommand(), logoutCommand(), deployCommand(), invokeCommand(), callsCommand(), logsCommand(),
+		requestsCommand(),
 		listCommand(), setCommand(), revisionsCommand(), rollbackCommand(), deleteCommand(),
 		stageCommand(), promoteCommand(), rolloutCommand(),
 		scheduleCommand(), secretCommand(), keyCommand(), quotaCommand(), auditCommand(),

@@ -23,7 +23,7 @@ type Request struct {
 	Revision   int64     `json:"revision,omitempty"`
 	Stage      string    `json:"stage,omitempty"`
 	Failed     bool      `json:"failed" doc:"Set for a status of 500 or more, a refusal by Tenon, and a broken answer"`
-	Component  string    `json:"component,omitempty" doc:"What failed: router, executor, fetcher, function or timeout"`
+	Component  string    `json:"component,omitempty" doc:"What failed: router, executor, function or timeout"`
 	Reason     string    `json:"reason,omitempty" doc:"The kind of failure, such as function_timeout"`
 	Cause      string    `json:"cause,omitempty" doc:"Why Tenon answered in the function's place, or cut its answer"`
 }

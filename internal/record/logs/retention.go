@@ -79,7 +79,10 @@ func (r *retention) purge(ctx context.Context, uid types.UID) error {
 	if t == nil {
 		return nil
 	}
-	oldest, err := r.store.purgeBefore(ctx, uid, time.Now().Add(-t.keep))
+	cutoff := time.Now().Add(-t.keep)
+	oldest, err := r.store.stream.PurgeUntil(ctx, tenantFilter(uid), func(m stream.Message) bool {
+		return endOf(m).After(cutoff)
+	})
 	if oldest != nil {
 		minPause := min(max(t.keep/10, minPurgePause), maxPurgePause)
 		expires := endOf(*oldest).Add(t.keep)
@@ -88,25 +91,6 @@ func (r *retention) purge(ctx context.Context, uid types.UID) error {
 		r.policies.CompareAndDelete(uid, t)
 	}
 	return r.store.unavailable(ctx, err)
-}
-
-// purgeBefore deletes a tenant's messages that end no later than cutoff. It returns the oldest message left, or nil.
-func (s *Store) purgeBefore(ctx context.Context, uid types.UID, cutoff time.Time) (*stream.Message, error) {
-	filter := tenantFilter(uid)
-	last, err := s.stream.Last(ctx, filter)
-	if last == nil {
-		return nil, err
-	}
-	kept, err := s.stream.Search(ctx, filter, last.Sequence, func(m stream.Message) bool {
-		return endOf(m).After(cutoff)
-	})
-	if err == nil && kept > 1 {
-		err = s.stream.Purge(ctx, filter, kept)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return s.stream.Next(ctx, filter, kept)
 }
 
 // endOf returns the time of a message's last line.

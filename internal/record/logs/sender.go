@@ -12,8 +12,6 @@ import (
 const (
 	// messageOverhead is what a message takes on the disk beside its data, rounded up.
 	messageOverhead = 256
-	// trimSteps is the number of steps into which a tenant's share is divided. Old lines are evicted a step at a time.
-	trimSteps = 8
 	// maxCounted bounds the number of functions whose line counts a sender caches.
 	maxCounted = 1024
 )
@@ -66,7 +64,8 @@ func (s *sender) send(ctx context.Context, m Message) (err error) {
 	}
 	data := append(header{bytes: s.written, lines: lines, instance: m.Source.Instance}.encode(), m.Body...)
 	written := s.written + sizeOf(data)
-	if err := s.evictOldest(ctx, written); err != nil {
+	share := stream.Share{Filter: tenantFilter(s.tenant), Limit: s.share, OffsetOf: offsetOf}
+	if err := s.stream.MakeRoom(ctx, share, s.last, s.written, written); err != nil {
 		return err
 	}
 	if s.last, err = s.stream.Append(ctx, m.Source.subject(), m.ID, data); err != nil {
@@ -108,20 +107,7 @@ func (s *sender) linesOf(ctx context.Context, function types.UID) (int64, error)
 	return h.lines + countLines(body), nil
 }
 
-// evictOldest keeps the tenant within its share. It acts only when the count of bytes written
-// enters a new step, and then frees enough space for the whole of that step.
-func (s *sender) evictOldest(ctx context.Context, written int64) error {
-	step := max(s.share/trimSteps, 1)
-	keepFrom := (written/step+1)*step - s.share
-	if written/step == s.written/step || keepFrom <= 0 {
-		return nil
-	}
-	before, err := s.stream.Search(ctx, tenantFilter(s.tenant), s.last, func(m stream.Message) bool {
-		h, _, _ := parseHeader(m)
-		return h.bytes >= keepFrom
-	})
-	if err != nil {
-		return err
-	}
-	return s.stream.Purge(ctx, tenantFilter(s.tenant), before)
+func offsetOf(m stream.Message) int64 {
+	h, _, _ := parseHeader(m)
+	return h.bytes
 }

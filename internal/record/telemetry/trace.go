@@ -83,7 +83,7 @@ func (t *Trace) Send(headers [][2]string, coldStart time.Duration, now time.Time
 	return headers
 }
 
-// End ends the spans. requestID identifies a failure in the log, and is otherwise blank.
+// End ends the spans.
 func (t *Trace) End(status int, requestID string, now time.Time) {
 	if t == nil {
 		return
@@ -93,9 +93,7 @@ func (t *Trace) End(status int, requestID string, now time.Time) {
 	if last == nil && !t.queued.IsZero() {
 		_, last = t.tracer.Start(t.routed, "queue", trace.WithTimestamp(t.queued))
 	}
-	if requestID != "" {
-		route.SetAttributes(attribute.String("tenon.request_id", requestID))
-	}
+	route.SetAttributes(attribute.String("tenon.request_id", requestID))
 	for _, span := range []trace.Span{last, route} {
 		if span == nil {
 			continue
