@@ -186,7 +186,7 @@ func TestEachReasonForNoInstanceHasItsStatus(t *testing.T) {
 			{lease.ErrTimeout, 503, "1", "request id: ", ""},
 			{fmt.Errorf("%w: no network", lease.ErrTenant), 503, "1", "tenant is not ready", "no network"},
 			{&lease.Error{Public: "it does not load", Detail: "main.js:3"}, 500, "", sendFailedMessage + ": it does not load", "main.js:3"},
-			{errors.New("disk full"), 500, "", sendFailedMessage + "\nrequest id: ", "disk full"},
+			{errors.New("disk full"), 500, "", sendFailedMessage + `\nrequest id: `, "disk full"},
 			{context.Canceled, statusCallerGone, "", "", ""},
 		} {
 			w.acquire = func(context.Context, *fakeLease) error { return tt.err }

@@ -154,7 +154,7 @@ func TestTheRequestLogSaysHowEachCallEnded(t *testing.T) {
 		w.wantLogged(429, requests.Refused, "capacity_exceeded", "plan's rate")
 
 		private := routingtest.Trigger("shop", "private", "f", spec{Prefix: "/private"})
-		private.Annotations = map[string]string{"tenon.dev/auth": "apikey"}
+		private.Annotations = map[string]string{"tenon.dev/auth": "api-key"}
 		w.put(private)
 		w.get("/private").want(401)
 		w.wantLogged(401, requests.Refused, "refused", "private")

@@ -68,19 +68,30 @@ func (s *Site) thisMonth(ctx context.Context) (month, error) {
 	return c.sums, nil
 }
 
+// readMonth sums the usage of the tenants that exist. A deleted tenant's is not that of a new one with its name.
 func (s *Site) readMonth(ctx context.Context) (month, error) {
 	start := usage.MonthOf(time.Now())
 	report, err := s.shared.Usage.Read(ctx, usage.Query{From: start, To: start.AddDate(0, 1, 0), WholeTenants: true})
-	byTenant := sumBy(report.Rows, func(row usage.Row) string { return row.Tenant })
-	sums := month{
-		Calls:   map[types.UID]int64{},
-		Busiest: top(byTenant, func(line usageLine) int64 { return line.Calls }),
-		MostCPU: top(byTenant, func(line usageLine) int64 { return line.CPUMicroseconds }),
+	if err != nil {
+		return month{}, err
 	}
+	successors, err := s.shared.Usage.Successors(ctx)
+	if err != nil {
+		return month{}, err
+	}
+	sums := month{Calls: map[types.UID]int64{}}
+	var present []usage.Row
 	for _, row := range report.Rows {
-		sums.Calls[row.TenantUID] += row.Calls
+		ns := s.shared.Accounts.Namespaces.Get("", row.Tenant)
+		if ns != nil && (ns.UID == row.TenantUID || ns.UID == successors[row.TenantUID]) {
+			present = append(present, row)
+			sums.Calls[ns.UID] += row.Calls
+		}
 	}
-	return sums, err
+	byTenant := sumBy(present, func(row usage.Row) string { return row.Tenant })
+	sums.Busiest = top(byTenant, func(line usageLine) int64 { return line.Calls })
+	sums.MostCPU = top(byTenant, func(line usageLine) int64 { return line.CPUMicroseconds })
+	return sums, nil
 }
 
 // top returns the busiestRows lines with the highest amounts, without those whose amount is 0.

@@ -62,6 +62,22 @@ func (r *Reader) Month(ctx context.Context, tenant string, uid types.UID, now ti
 	return report.Total, err
 }
 
+// Successors returns, for each UID that an imported namespace has had elsewhere, the UID that it has here. Any error is
+// an [apierror.Error].
+func (r *Reader) Successors(ctx context.Context) (map[types.UID]types.UID, error) {
+	lists, err := r.formerUIDs(ctx, "*")
+	if err != nil {
+		return nil, apierror.Unavailable("the storage of usage", err)
+	}
+	successors := map[types.UID]types.UID{}
+	for uid, list := range lists {
+		for _, former := range list {
+			successors[former] = uid
+		}
+	}
+	return successors, nil
+}
+
 // queryRun holds the state of one query while it runs.
 type queryRun struct {
 	store
