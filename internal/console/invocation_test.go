@@ -18,7 +18,8 @@ func TestInvokeTakesAPathAsItIsTyped(t *testing.T) {
 	var namespace string
 	u.function = func(w http.ResponseWriter, r *http.Request, target invoke.Target) {
 		namespace = target.Tenant
-		_, _ = fmt.Fprint(w, r.URL.RequestURI(), " ", target.Alias, target.Version, " ", route.IsFunctionLabel(strings.Split(r.Host, ".")[0]))
+		label, _, _ := strings.Cut(r.Host, ".")
+		_, _ = fmt.Fprint(w, r.URL.RequestURI(), " ", target.Alias, target.Version, " ", route.IsFunctionLabel(label))
 	}
 	send := func(headers ...string) answer { return u.send("POST", "/functions/f/invoke", nil, headers...) }
 	seen := func(headers ...string) string { return decoded[api.Invoked](send(headers...).want(200)).ResponseRaw }

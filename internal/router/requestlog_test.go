@@ -44,8 +44,9 @@ func (l *requestLog) Record(key requests.Key, entry requests.Entry) {
 func (w *world) wantLogged(status int, outcome requests.Outcome, reason, cause string) requests.Entry {
 	w.t.Helper()
 	got := w.logged.last
-	if w.logged.calls != 1 || got.Status != status || got.Outcome != outcome || got.Reason != reason || !strings.Contains(got.Cause, cause) {
-		w.t.Errorf("want one call with %d, outcome %d, %q and %q; got %d, the last %+v", status, outcome, reason, cause, w.logged.calls, got)
+	testenv.Equal(w.t, "the calls logged", w.logged.calls, 1)
+	if got.Status != status || got.Outcome != outcome || got.Reason != reason || !strings.Contains(got.Cause, cause) {
+		w.t.Errorf("want %d, outcome %d, %q and %q; got %+v", status, outcome, reason, cause, got)
 	}
 	w.logged.calls = 0
 	return got

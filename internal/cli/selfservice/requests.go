@@ -90,8 +90,12 @@ func (s *session) printRequests(function string, page api.Requests, wholeCauses 
 	}
 	if len(calls) > 0 {
 		firstFailed := slices.IndexFunc(calls, func(call api.Request) bool { return call.Failed })
-		id := calls[max(firstFailed, 0)].RequestID
-		s.note("See what a call has printed: tenon logs %s --request %s", function, shell.Word(id))
+		example := calls[max(firstFailed, 0)]
+		id := shell.Word(example.RequestID)
+		if !wholeCauses && len(example.Cause) > maxCauseColumn {
+			s.note("See a whole cause: tenon requests %s --request %s", function, id)
+		}
+		s.note("See what a call has printed: tenon logs %s --request %s", function, id)
 	}
 }
 

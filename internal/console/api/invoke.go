@@ -5,7 +5,7 @@ const (
 	// MethodHeader and PathHeader give the method and the path that the function sees.
 	MethodHeader = "X-Invoke-Method"
 	PathHeader   = "X-Invoke-Path"
-	// StageHeader names the stage to call, and RevisionHeader the revision. Without either, the call goes to production.
+	// StageHeader names the stage to call, and RevisionHeader the revision. Without either, production is called.
 	StageHeader    = "X-Invoke-Stage"
 	RevisionHeader = "X-Invoke-Revision"
 	// LimitHeader lowers, for one call, how many bytes of the function's answer are returned.

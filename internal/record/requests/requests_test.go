@@ -120,7 +120,8 @@ func TestFiltersSelectAFunctionsCallsTheNewestFirst(t *testing.T) {
 
 func TestABadQueryNamesItsParameter(t *testing.T) {
 	for _, params := range []string{
-		"failed=yes", "slow=2", "min_duration=5", "min_duration=-1s", "revision=0", "limit=1001", "since=soon", "cursor=1-2", "cursor=1-2-3x",
+		"failed=yes", "slow=2", "min_duration=5", "min_duration=-1s", "revision=0",
+		"limit=1001", "since=soon", "cursor=1-2", "cursor=1-2-3x",
 	} {
 		values, _ := url.ParseQuery(params)
 		name, _, _ := strings.Cut(params, "=")
