@@ -189,8 +189,9 @@ def main(ws, clients):
 			var conns []*websocket.Conn
 			for i := range 2 {
 				options := &websocket.DialOptions{Host: ns.host()}
-				conn, _, err := websocket.Dial(t.Context(), ns.srv.router+"/chat", options) //nolint:bodyclose // the socket owns it
+				conn, upgrade, err := websocket.Dial(t.Context(), ns.srv.router+"/chat", options) //nolint:bodyclose // conn owns it
 				testenv.Must(t, err)
+				equal(t, "the handshake's request IDs", len(upgrade.Header.Values("X-Fission-Request-ID")), 1)
 				defer func() { _ = conn.CloseNow() }()
 				conn.SetReadLimit(-1)
 				expect(conn, websocket.MessageText, fmt.Sprint("clients: ", i+1))

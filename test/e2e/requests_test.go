@@ -34,7 +34,8 @@ func TestRequestsAreTracedFromTheirIDToTheirCause(t *testing.T) {
 		return { status: 200, body, headers: { "X-Fission-Request-ID": "forged" } };
 	};`
 	s := sharedPlain(t)
-	u, other := s.user(t), s.user(t)
+	sh, u := s.signedInShell(t)
+	other := s.user(t)
 	url := u.addFunction("users", "nodejs", code, object{"route": "/users/{id}", "public": true})["url"].(string)
 
 	first := u.public("/users/7?name=secret").want(t, 200)
@@ -52,7 +53,6 @@ func TestRequestsAreTracedFromTheirIDToTheirCause(t *testing.T) {
 	oldest := u.awaitRequests("users", "", 6)[5]
 	equal(t, "the first call", fmt.Sprint(oldest.RequestID, " ", oldest.Path, " ", oldest.Stage),
 		first.header.Get(header)+" "+u.prefix+"/users/7 production")
-	sh := newShell(t, u)
 	out, notes := sh.pipe("", 0, "requests", "users", "--failed")
 	contains(t, out, crashed, "exited with status 3")
 	omits(t, out, "through")
