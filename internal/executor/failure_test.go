@@ -97,6 +97,27 @@ func TestStartsThatAreInterruptedAgainAndAgainBackOff(t *testing.T) {
 	})
 }
 
+func TestAnInterruptedStartThatWasOvertakenDoesNotRaiseTheBackoff(t *testing.T) {
+	inWorld(t, func(w *world) {
+		interrupt := func(context.Context, *fakeInstance) error { return ErrInterrupted }
+		w.deploy("f")
+		w.onLoad(interrupt)
+		first := w.begin("f")
+		w.sleep(time.Minute)
+		w.onLoad(nil)
+		second := w.begin("f") // whose start succeeds while the first call's still waits out its backoff
+		w.sleep(maxBackoff)
+		first.instance()
+		second.instance()
+
+		w.onLoad(interrupt)
+		third := w.begin("f")
+		w.onLoad(nil)
+		w.sleep(interruptedBackoff)
+		third.instance()
+	})
+}
+
 func TestALoadEndsAtTheSpecializationTimeout(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.deploy("f", poolmgr(1, 1))

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -124,7 +125,8 @@ func (api *fakeAPI) kindOf(urlPath string) (schema.GroupVersionResource, schema.
 	for kind := range api.Scheme().AllKnownTypes() {
 		lower := strings.ToLower(kind.Kind)
 		if (name == lower+"s" || name == lower+"es" || name == lower) && strings.HasSuffix(path.Dir(urlPath), kind.GroupVersion().String()) {
-			return kind.GroupVersion().WithResource(name), kind
+			tracked, _ := meta.UnsafeGuessKindToResource(kind) // as the fake client names it
+			return tracked, kind
 		}
 	}
 	panic("no kind is served at " + urlPath)

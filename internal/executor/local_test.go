@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -16,29 +19,37 @@ import (
 type localSubject struct {
 	world  *world
 	starts gate
+	key    string
 }
 
 func (s localSubject) Acquire(ctx context.Context) (lease.Lease, error) {
-	return s.world.Acquire(ctx, "shop", "f")
+	return s.world.Acquire(ctx, "shop", s.key)
 }
 
 func (s localSubject) AddInstance() { s.starts <- struct{}{} }
 
 func (localSubject) InstanceOf(l lease.Lease) int { return fakeOf(l).id }
 
+func (localSubject) Function() (string, types.UID) { return "f", "f" }
+
 func TestTheLocalLeaseKeepsTheContract(t *testing.T) {
 	leasetest.Run(t, func(t *testing.T, config leasetest.Config) leasetest.Subject {
 		w := newWorld(t, func(_ *world, opts *Options) { opts.QueueDepth = config.QueueDepth })
 		starts := w.holdStarts()
+		scaling := poolmgr(config.Instances, config.Limit)
 		switch {
 		case config.Spread:
-			w.deploy("f", newdeploy(config.Instances, config.Instances))
+			scaling = newdeploy(config.Instances, config.Instances)
 		case config.OnceOnly:
-			w.deploy("f", onceOnly)
-		default:
-			w.deploy("f", poolmgr(config.Instances, config.Limit))
+			scaling = onceOnly
 		}
-		return localSubject{w, starts}
+		if !config.Version {
+			w.deploy("f", scaling)
+			return localSubject{w, starts, "f"}
+		}
+		w.deploy("f")
+		w.create(w.version(1, scaling, func(s *fissionv1.FunctionSpec) { s.FunctionTimeout = leasetest.VersionTimeout }), staging("f-v1"))
+		return localSubject{w, starts, "f@f-v1"}
 	})
 }
 

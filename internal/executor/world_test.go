@@ -50,6 +50,7 @@ type world struct {
 	api      *fakeAPI
 	backend  *fakeBackend
 	workers  *fakeWorkers
+	storage  fakeStorage
 	registry *prometheus.Registry
 	plans    plan.Set
 	shop     tenant.Tenant
@@ -77,7 +78,8 @@ func inWorld(t *testing.T, test func(*world), options ...option) {
 func newWorld(t *testing.T, options ...option) *world {
 	w := &world{t: t, api: newFakeAPI(t), backend: &fakeBackend{}, registry: prometheus.NewRegistry()}
 	w.plans = plan.Set{plan.Team: {Instances: plan.Instances{PoolIdle: poolIdle}}}
-	code, err := codecache.NewCache(codecache.Options{Dir: t.TempDir(), Reader: w.api, Fetcher: &codecache.Fetcher{}})
+	fetcher := &codecache.Fetcher{Store: &w.storage, Scratch: t.TempDir()}
+	code, err := codecache.NewCache(codecache.Options{Dir: t.TempDir(), Reader: w.api, Fetcher: fetcher})
 	testenv.Must(t, err)
 	opts := Options{
 		Cluster: w.api.cluster, Reader: w.api, Backend: w.backend, Code: code,

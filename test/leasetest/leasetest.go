@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/tenon-faas/tenon/internal/base/upstream"
 	"github.com/tenon-faas/tenon/internal/call/lease"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
@@ -18,6 +20,9 @@ import (
 
 // waitTimeout is that of a Function which sets no SpecializationTimeout.
 const waitTimeout = 2 * time.Minute
+
+// VersionTimeout is the functionTimeout of a version, in seconds.
+const VersionTimeout = 7
 
 // Config describes the one function of a case.
 type Config struct {
@@ -27,6 +32,8 @@ type Config struct {
 	Spread     bool
 	OnceOnly   bool
 	QueueDepth int
+	// Version has the calls ask for a version. That has the settings above and [VersionTimeout], and the Function not.
+	Version bool
 }
 
 // Subject is an implementation of the lease, with one function that has no instance at first.
@@ -36,6 +43,8 @@ type Subject interface {
 	AddInstance()
 	// InstanceOf returns the number of a lease's instance. Instances are numbered from 1 as they are added.
 	InstanceOf(lease.Lease) int
+	// Function returns the name and the UID of the Function.
+	Function() (string, types.UID)
 }
 
 // Run runs every case on a subject of its own. newSubject is called inside the case's synctest bubble.
@@ -58,16 +67,21 @@ func Run(t *testing.T, newSubject func(*testing.T, Config) Subject) {
 		{"a retried call keeps its position", one, retryKeepsPosition},
 		{"a retried call keeps its deadline", one, retryKeepsDeadline},
 		{"a call gives up on broken instances", one, retryGivesUp},
+		{"a lease has the spec that its instance runs", one, describesFunction},
 	} {
-		t.Run(tt.name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { tt.run(&fixture{newSubject(t, tt.config), t}) })
-		})
+		for name, version := range map[string]bool{"as written": false, "a version": true} {
+			tt.config.Version = version
+			t.Run(tt.name+"/"+name, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) { tt.run(&fixture{newSubject(t, tt.config), t, tt.config}) })
+			})
+		}
 	}
 }
 
 type fixture struct {
 	Subject
-	t *testing.T
+	t      *testing.T
+	config Config
 }
 
 // call is an Acquire or a Retry that runs in the background.
@@ -244,6 +258,17 @@ func retryKeepsDeadline(f *fixture) {
 	f.want(retried, "waiting")
 	time.Sleep(time.Millisecond)
 	f.want(retried, lease.ErrTimeout.Error())
+}
+
+func describesFunction(f *fixture) {
+	retried := f.occupy().retry()
+	f.addInstance()
+	f.want([]*call{retried}, "2")
+	fn := retried.lease.Function()
+	name, uid := f.Function()
+	if fn.Name != name || fn.UID != uid || (fn.Spec.FunctionTimeout == VersionTimeout) != f.config.Version {
+		f.t.Errorf("the lease has %s, with the UID %s and the timeout %d", fn.Name, fn.UID, fn.Spec.FunctionTimeout)
+	}
 }
 
 func retryGivesUp(f *fixture) {

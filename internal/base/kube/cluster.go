@@ -37,8 +37,17 @@ type Cluster struct {
 	Canaries      *Store[*fissionv1.CanaryConfig]
 }
 
-// NewForRouter prepares the watches of a Routing, each for all namespaces. Run starts them.
+// NewForRouter prepares the watches of a Routing, each for all namespaces. Run starts them. Its versions lack their
+// variables, which a router does not need.
 func NewForRouter(config *rest.Config) (*Routing, error) {
+	routing, err := newRouting(config)
+	if err != nil {
+		return nil, err
+	}
+	return routing, routing.Versions.informer.SetTransform(stripVariables)
+}
+
+func newRouting(config *rest.Config) (*Routing, error) {
 	conn, err := Connect(config)
 	if err != nil {
 		return nil, err
@@ -57,7 +66,7 @@ func NewForRouter(config *rest.Config) (*Routing, error) {
 
 // New prepares the watches of a Cluster, each for all namespaces. Run starts them.
 func New(config *rest.Config) (*Cluster, error) {
-	routing, err := NewForRouter(config)
+	routing, err := newRouting(config)
 	if err != nil {
 		return nil, err
 	}

@@ -55,6 +55,14 @@ func strip(item any) (any, error) {
 	return item, nil
 }
 
+// stripVariables is strip, and also drops the variables of a version.
+func stripVariables(item any) (any, error) {
+	if v, ok := item.(*fissionv1.FunctionVersion); ok && v.Spec.Settings != nil {
+		v.Spec.Settings.Variables = nil
+	}
+	return strip(item)
+}
+
 // Get returns one object, or nil.
 func (s *Store[T]) Get(namespace, name string) T {
 	item, _, _ := s.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())

@@ -9,8 +9,11 @@ import (
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/types"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/call/lease"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/instance/agent/link"
 	"github.com/tenon-faas/tenon/test/leasetest"
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -20,10 +23,11 @@ import (
 type remoteSubject struct {
 	dispatcher *Dispatcher
 	view       lease.View
+	key        versions.Key
 }
 
 func (s *remoteSubject) Acquire(ctx context.Context) (lease.Lease, error) {
-	return s.dispatcher.Acquire(ctx, "acme", "hello")
+	return s.dispatcher.Acquire(ctx, "acme", s.key.String())
 }
 
 func (s *remoteSubject) AddInstance() {
@@ -36,6 +40,8 @@ func (*remoteSubject) InstanceOf(l lease.Lease) int {
 	return n
 }
 
+func (*remoteSubject) Function() (string, types.UID) { return "hello", "uid" }
+
 func TestTheRemoteLeaseKeepsTheContract(t *testing.T) {
 	leasetest.Run(t, func(_ *testing.T, config leasetest.Config) leasetest.Subject {
 		view := viewOf(config.Limit)
@@ -43,8 +49,14 @@ func TestTheRemoteLeaseKeepsTheContract(t *testing.T) {
 		if config.Spread {
 			view.Limit, view.Target = 400, 20
 		}
-		return &remoteSubject{view: view, dispatcher: NewDispatcher(Options{
-			Functions: &world{}, QueueDepth: config.QueueDepth, Metrics: prometheus.NewRegistry(),
+		objects, key := &world{}, versions.Key{Function: "hello"}
+		if config.Version {
+			objects.setVersion(fissionv1.FunctionSpec{FunctionTimeout: leasetest.VersionTimeout})
+			key.Version = "hello-v1"
+		}
+		view.Function = key.ID("uid")
+		return &remoteSubject{view: view, key: key, dispatcher: NewDispatcher(Options{
+			Functions: objects, QueueDepth: config.QueueDepth, Metrics: prometheus.NewRegistry(),
 			DialAgent: func(link.Endpoint) (net.Conn, error) { return nil, errors.New("the contract sends nothing") },
 		})}
 	})

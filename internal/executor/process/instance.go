@@ -176,7 +176,7 @@ func (i *instance) load(ctx context.Context, p executor.Payload) error {
 	unpacked := filepath.Join(i.backend.CodeDir, p.Code.Dir)
 	top := unzip.Top(unpacked, p.Entrypoint)
 	if _, err := runtimes.GoProgram(filepath.Join(unpacked, top)); err != nil && i.language == runtimes.Go {
-		return err
+		return &lease.Error{Reason: "LoadFailed", Detail: err.Error()}
 	}
 	restart := i.language.NeedsRestart(p.Env)
 	if restart {

@@ -39,7 +39,7 @@ func startServer(t *testing.T, maxBytes int64) *Server {
 	return server
 }
 
-func TestADirectReadOfAPackageEqualsARequest(t *testing.T) {
+func TestADirectReadOfCodeEqualsARequest(t *testing.T) {
 	server, ctx := startServer(t, 0), t.Context()
 	cluster, err := kube.New(server.Config)
 	testenv.Must(t, err)
@@ -61,5 +61,15 @@ func TestADirectReadOfAPackageEqualsARequest(t *testing.T) {
 	testenv.Must(t, api.Delete(ctx, want))
 	if err := direct.Get(ctx, key, got); !apierrors.IsNotFound(err) {
 		t.Errorf("after the delete: %v", err)
+	}
+
+	version := &fissionv1.FunctionVersion{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "f-v1"}}
+	version.Spec = fissionv1.FunctionVersionSpec{FunctionName: "f", Sequence: 1, PublishedAt: metav1.Now()}
+	testenv.Must(t, api.Create(ctx, version))
+	read := &fissionv1.FunctionVersion{}
+	testenv.Must(t, direct.Get(ctx, client.ObjectKeyFromObject(version), read))
+	read.TypeMeta = version.TypeMeta
+	if !reflect.DeepEqual(read, version) {
+		t.Errorf("got %+v, want %+v", read, version)
 	}
 }
