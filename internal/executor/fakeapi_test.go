@@ -124,7 +124,8 @@ func (api *fakeAPI) kindOf(urlPath string) (schema.GroupVersionResource, schema.
 	name := path.Base(urlPath)
 	for kind := range api.Scheme().AllKnownTypes() {
 		lower := strings.ToLower(kind.Kind)
-		if (name == lower+"s" || name == lower+"es" || name == lower) && strings.HasSuffix(path.Dir(urlPath), kind.GroupVersion().String()) {
+		named := name == lower+"s" || name == lower+"es" || name == lower
+		if named && strings.HasSuffix(path.Dir(urlPath), kind.GroupVersion().String()) {
 			tracked, _ := meta.UnsafeGuessKindToResource(kind) // as the fake client names it
 			return tracked, kind
 		}

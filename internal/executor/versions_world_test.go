@@ -72,7 +72,8 @@ func (w *world) publish(version string) {
 }
 
 func staging(version string) *fissionv1.FunctionAlias {
-	return &fissionv1.FunctionAlias{ObjectMeta: objectMeta("f-staging"), Spec: fissionv1.FunctionAliasSpec{FunctionName: "f", Version: version}}
+	spec := fissionv1.FunctionAliasSpec{FunctionName: "f", Version: version}
+	return &fissionv1.FunctionAlias{ObjectMeta: objectMeta("f-staging"), Spec: spec}
 }
 
 // stagingSettings give the stage its own value of V.

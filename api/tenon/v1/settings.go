@@ -3,7 +3,6 @@ package v1
 import (
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -117,15 +116,6 @@ func (s *FunctionSettings) Validate() error {
 		}
 	}
 	return nil
-}
-
-// MemoryLimit returns the limit in bytes, or 0 if there is none. s may be nil.
-func (s *FunctionSettings) MemoryLimit() int64 {
-	if s == nil || s.Spec.Memory == "" {
-		return 0
-	}
-	quantity, _ := resource.ParseQuantity(s.Spec.Memory) // the schema has checked it
-	return quantity.Value()
 }
 
 // MadeFor reports whether s belongs to fn, and is not left over from an earlier function of the

@@ -1,4 +1,4 @@
-// Package codecache fetches the archives of Packages and versions, and keeps them unpacked on the disk for instances to run.
+// Package codecache fetches the archives of Packages and versions, and keeps them unpacked for instances to run.
 //
 // An archive is used only once it matches its checksum, if it has one, and the limits of the tenant's plan. When the
 // disk runs short, idle code of the largest tenant is evicted first. Code in use is never evicted.
