@@ -13,7 +13,7 @@ const (
 	flushPeriod = time.Second
 	// functionsPerFlush bounds what storing costs the router and the disk, which syncs each write. If more functions
 	// than this are being called, each is stored less often.
-	functionsPerFlush = 40
+	functionsPerFlush = 20
 	// tenantMemory is how long the recorder remembers when a tenant had its turn.
 	tenantMemory = time.Minute
 	// stopTimeout is how long Run tries to store the last calls.
