@@ -27,8 +27,13 @@ const progress = one("#progress");
 const target = one("#deploy-target", HTMLSelectElement);
 const url = API + head.dataset.path;
 
+/** Returns the function and the code in production that the top of the page shows. */
+function shown() {
+  return { uid: head.dataset.uid ?? "", revision: Number(head.dataset.revision), code_digest: head.dataset.digest };
+}
+
 /** The function and the code in production that the visitor knows of. A deploy replaces no others without asking. */
-let known = { uid: head.dataset.uid ?? "", revision: Number(head.dataset.revision), code_digest: head.dataset.digest };
+let known = shown();
 
 /** Returns once the page shows a function that is not being built. */
 async function awaitFirstBuild() {
@@ -129,6 +134,9 @@ async function deploy(order, report, mark) {
       throw error;
     }
     await refresh(["head"]).catch(() => {}); // the refusal matters more
+    if (trace() && shown().uid === known.uid) {
+      known = shown(); // a function that has never run keeps the code that failed
+    }
     throw explain(error, order.stage, mark(error));
   }
 }
@@ -223,11 +231,11 @@ async function startEditing() {
 }
 
 function startUploading() {
-  const { language = "", entrypoint = "" } = form.dataset;
   onArchive(() => {
     showError(form);
     one("#refusal").hidden = true;
-    lintArchive({ language, entrypoint }).catch((error) => showError(form, error));
+    const fields = { language: form.dataset.language ?? "", entrypoint: head.dataset.entrypoint ?? "" };
+    lintArchive(fields).catch((error) => showError(form, error));
   });
   /** @param {boolean} noCheck */
   async function upload(noCheck) {

@@ -92,7 +92,9 @@ async function followLink(link) {
   if (region.closest("[role=tabpanel][hidden]")) {
     openTab(location.hash.slice(1));
   }
-  if ("show" in link.dataset) {
+  if (region.hidden) {
+    one("[role=tab][aria-selected=true]").focus(); // the link has closed the region, and gone with it
+  } else if ("show" in link.dataset) {
     region.tabIndex = -1;
     region.focus({ preventScroll: true });
     region.scrollIntoView({ block: region.getBoundingClientRect().top < 0 ? "start" : "nearest" });

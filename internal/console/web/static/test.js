@@ -182,5 +182,9 @@ export function startTest(url, point) {
     openTab("code");
     one("#test [name=path]").focus();
   });
+  document.addEventListener("refreshed", () => {
+    // After a change of the route. A path that the visitor has typed stays.
+    one("#test [name=path]", HTMLInputElement).defaultValue = one("#head").dataset.testPath ?? "/";
+  });
   return () => form.requestSubmit();
 }
