@@ -6,7 +6,7 @@ import { checkSyntax, warnOnLeaving, openEditor, showFindings, submitOnCtrlS } f
 import { DOES_NOT_RUN, sendDeploy } from "./deploy.js";
 import { on, one } from "./dom.js";
 import { showError, confirmed, perform, setStatus } from "./feedback.js";
-import { guessLanguage, guessEntrypoint } from "./guess.js";
+import { guessLanguage } from "./guess.js";
 import { openTab } from "./tabs.js";
 
 const METHODS = ["GET", "POST"];
@@ -27,9 +27,6 @@ const edited = () => editor.text() !== starter;
  */
 let checked;
 
-/** The entry point that the page has filled in for the zip, and takes out again for the next. */
-let guessed = "";
-
 /** Lints the zip, and returns the paths of its source files. */
 async function inspect() {
   openTab("zip");
@@ -42,21 +39,12 @@ async function inspect() {
   return report?.results.map((result) => result.file) ?? [];
 }
 
-/** Lints a new zip, selects its language, and fills in its entry point if that is not the usual one. */
+/** Lints a new zip, and selects its language. */
 async function takeArchive() {
-  const entrypoint = field("entrypoint");
-  entrypoint.value = entrypoint.value === guessed ? "" : entrypoint.value;
   const archive = chosenArchive();
   const paths = await inspect();
-  if (archive !== chosenArchive()) {
-    return;
-  }
-  const language = guessLanguage(paths, field("language").value);
-  one(`[name=language][value=${language}]`).click();
-  guessed = entrypoint.value ? "" : guessEntrypoint(paths, language);
-  if (guessed) {
-    entrypoint.value = guessed;
-    await inspect();
+  if (archive === chosenArchive()) {
+    one(`[name=language][value=${guessLanguage(paths, field("language").value)}]`).click();
   }
 }
 

@@ -1,4 +1,4 @@
-// Guessing a zip's language and entry point from the paths of its source files.
+// Guessing a zip's language from the paths of its source files.
 
 /** @type {Record<string, string>} */
 const LANGUAGES = { py: "python", js: "nodejs", mjs: "nodejs", cjs: "nodejs", go: "go", php: "php", rb: "ruby" };
@@ -23,15 +23,4 @@ export function guessLanguage(paths, selected) {
     }
   }
   return best.language;
-}
-
-/**
- * Returns the entry point of a Python zip whose only file at the top is not main.py, or else "".
- * @param {string[]} paths
- * @param {string} language
- */
-export function guessEntrypoint(paths, language) {
-  const top = paths.filter((path) => /^[^/]+\.py$/.test(path));
-  const alone = language === "python" && top.length === 1 && top[0] !== "main.py";
-  return alone ? top[0].replace(/py$/, "main") : "";
 }
