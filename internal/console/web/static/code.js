@@ -74,7 +74,8 @@ export function findingsOf({ message, file, line, log }) {
     return compiled;
   }
   // A line of any other file is not one of the editor's.
-  return line && /(^|\/)main\.\w+$/.test(file) ? [{ line, message }] : [...compiled, ...findingsIn(message)].slice(0, 1);
+  const inEditor = line > 0 && /(^|\/)main\.\w+$/.test(file);
+  return inEditor ? [{ line, message: log.trim() || message }] : compiled;
 }
 
 /**

@@ -107,7 +107,7 @@ function explain(refusal, stage, marked) {
   one("#refusal").hidden = false;
   one("#refusal-log").textContent = refusal.log;
   one("#refusal-log").hidden = !refusal.log || marked || refusal.message.includes(refusal.log.trim());
-  one("#no-check").hidden = /^the build\b/i.test(refusal.message); // such code has nothing to run
+  one("#no-check").hidden = !refusal.message.includes("does not load"); // a failed build leaves nothing to run
   const place = refusal.line ? `line ${refusal.line} of ${refusal.file}` : "the lines above";
   return new Error(marked ? `${outcome} Fix ${place}, and deploy again.` : `${outcome}\n${refusal.message}`);
 }
