@@ -175,7 +175,11 @@ func (a answer) objects(t *testing.T) (items []object) {
 func (a answer) refused(t *testing.T, status int, texts ...string) answer {
 	t.Helper()
 	var body map[string]string
-	if err := json.Unmarshal([]byte(a.body), &body); err != nil || a.status != status || len(body) != 1 || body["error"] == "" {
+	err := json.Unmarshal([]byte(a.body), &body)
+	for _, ofAFailedCall := range []string{"component", "reason", "requestId"} {
+		delete(body, ofAFailedCall)
+	}
+	if err != nil || a.status != status || len(body) != 1 || body["error"] == "" {
 		t.Errorf("got %d %.500q, want a refusal with %d", a.status, a.body, status)
 	}
 	contains(t, body["error"], texts...)
