@@ -8,6 +8,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/invoke"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/console/janitor"
+	"github.com/tenon-faas/tenon/internal/console/versioning"
 	"github.com/tenon-faas/tenon/internal/record/requests"
 	"github.com/tenon-faas/tenon/internal/router/canary"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -91,6 +92,9 @@ func newTriggers(shared ComputeOptions, opts ControllerOptions, index *deploy.Ca
 			Cluster: cluster, Router: opts.Router, Expirer: cleaner, Plans: plans, Metrics: metrics, Log: log,
 		}),
 		cleaner,
+		versioning.NewController(versioning.Options{
+			Cluster: cluster, Archives: shared.Archives, Observers: opts.Observers, Log: log,
+		}),
 		async.NewDeliverer(async.DelivererOptions{
 			Store: records.Calls, Router: opts.Router, Namespaces: cluster.Namespaces, Metrics: metrics, Log: log,
 		}),

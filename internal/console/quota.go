@@ -38,7 +38,7 @@ func (s *Server) getQuota(r *request, _ *none) (api.Quota, error) {
 		Limits: s.limitsOf(r, p), ResourceQuotas: []api.ResourceQuota{},
 	}
 	var reads errgroup.Group
-	for _, kind := range quota.Kinds() {
+	for _, kind := range quota.Planned() {
 		used := new(int64)
 		out.Quotas = append(out.Quotas, allowance(kind.Setting, api.UnitCount, kind.Limit(p.Quotas), used))
 		reads.Go(func() (err error) {

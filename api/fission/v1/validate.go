@@ -40,6 +40,53 @@ func (f *Function) Validate() error {
 	return errors.Join(errs...)
 }
 
+// Validate reports what is wrong with v.
+func (v *FunctionVersion) Validate() error {
+	if err := v.Problem(); err != nil {
+		return err
+	}
+	var errs []error
+	if want := VersionName(v.Spec.FunctionName, v.Spec.Sequence); v.Name != want {
+		errs = append(errs, fmt.Errorf("its function and sequence make the name %q; create it under that name", want))
+	}
+	snapshot := Function{ObjectMeta: v.ObjectMeta, Spec: v.Spec.Snapshot}
+	if err := snapshot.Validate(); err != nil {
+		errs = append(errs, fmt.Errorf("in its snapshot: %w", err))
+	}
+	if code := v.Spec.Code; code != nil {
+		source, deployment := code.Source.Archive(), code.Deployment.Archive()
+		errs = append(errs, source.validate("spec.code.source"), deployment.validate("spec.code.deployment"))
+	}
+	if v.Spec.Settings != nil {
+		errs = append(errs, ValidateVariables(v.Spec.Settings.Variables))
+	}
+	return errors.Join(errs...)
+}
+
+// Validate reports what is wrong with a.
+func (a *FunctionAlias) Validate() error {
+	if err := a.Problem(); err != nil {
+		return err
+	}
+	if len(validation.IsDNS1123Label(a.Spec.FunctionName)) > 0 {
+		return fmt.Errorf("spec.functionName is %q, which is no function's name", a.Spec.FunctionName)
+	}
+	return nil
+}
+
+// ValidateVariables reports what is wrong with the first bad variable.
+func ValidateVariables(variables []Variable) error {
+	for _, v := range variables {
+		if len(validation.IsRelaxedEnvVarName(v.Name)) > 0 {
+			return fmt.Errorf("%q cannot name a variable; use printable ASCII without =", v.Name)
+		}
+		if ref := v.SecretKeyRef; ref != nil && len(validation.IsDNS1123Subdomain(ref.Name)) > 0 {
+			return fmt.Errorf("the variable %s names the Secret %q, which is no object's name", v.Name, ref.Name)
+		}
+	}
+	return nil
+}
+
 // Validate reports what is wrong with e.
 func (e *Environment) Validate() error {
 	if err := e.Problem(); err != nil {

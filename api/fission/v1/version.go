@@ -171,6 +171,19 @@ func (v *FunctionVersion) Of(fn *Function) bool {
 	return v != nil && v.Spec.FunctionName == fn.Name && v.Spec.FunctionUID == fn.UID
 }
 
+// BindTo makes v a version of the Function that has the UID, with the labels and the owner that Fission gives one.
+func (v *FunctionVersion) BindTo(uid types.UID) {
+	v.Spec.FunctionUID = uid
+	metav1.SetMetaDataLabel(&v.ObjectMeta, FunctionNameLabel, v.Spec.FunctionName)
+	metav1.SetMetaDataLabel(&v.ObjectMeta, FunctionUIDLabel, string(uid))
+	v.OwnerReferences = []metav1.OwnerReference{OwnerReference("Function", v.Spec.FunctionName, uid)}
+}
+
+// OwnerReference returns the reference to an owner of one of this API's kinds.
+func OwnerReference(kind, name string, uid types.UID) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: GroupVersion.String(), Kind: kind, Name: name, UID: uid}
+}
+
 // SameVersion reports whether two specs differ at most in the fields whose change makes no version.
 func (s *FunctionSpec) SameVersion(other *FunctionSpec) bool {
 	return equality.Semantic.DeepEqual(s.WithUnversionedOf(other), *other)

@@ -1,10 +1,7 @@
 package v1
 
 import (
-	"fmt"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
@@ -107,15 +104,7 @@ func (s *FunctionSettings) Validate() error {
 	if err := s.Problem(); err != nil {
 		return err
 	}
-	for _, v := range s.Spec.Variables {
-		if len(validation.IsRelaxedEnvVarName(v.Name)) > 0 {
-			return fmt.Errorf("%q cannot name a variable; use printable ASCII without =", v.Name)
-		}
-		if ref := v.SecretKeyRef; ref != nil && len(validation.IsDNS1123Subdomain(ref.Name)) > 0 {
-			return fmt.Errorf("the variable %s names the Secret %q, which is no object's name", v.Name, ref.Name)
-		}
-	}
-	return nil
+	return fissionv1.ValidateVariables(s.Spec.Variables)
 }
 
 // MadeFor reports whether s belongs to fn, and is not left over from an earlier function of the

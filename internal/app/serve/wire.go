@@ -150,7 +150,7 @@ func newServer(h *host, api *apiserver.Server, stores *stores, tracer trace.Trac
 		Process: p, Config: cfg.Console, Address: h.listeners.console.Addr(), RouterURL: urlOf(h.listeners.router),
 		Domain: cfg.Domain, Proxies: cfg.Router.Proxies, OperatorToken: h.operatorToken,
 		LogRetention: cfg.Logs.Retention, MaxMemory: cfg.Memory.Max, ScratchDir: h.dir.Scratch(),
-		Client: cluster.Client, Namespaces: cluster.Namespaces, Records: records,
+		Client: api.WithDirectVersions(cluster.Client), Namespaces: cluster.Namespaces, Records: records,
 		Archives: archives, Index: controllers.Index, Observers: observers, Router: calls, Linter: compute.Linter,
 		OperatorPages: operator.Pages, Resources: console.InstanceMeter{Instances: compute.Executor}, MetersCPU: true,
 		Loader: compute.Executor,

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/auth/account"
@@ -21,7 +22,7 @@ const (
 	unchanged action = iota
 	create
 	differs
-	// withheld is an API key that must not be written.
+	// withheld is an object that must not be written: a revoked API key, or a version of a function that stays out.
 	withheld
 )
 
@@ -38,6 +39,10 @@ type tenantDiff struct {
 	history *account.Record
 	// actions has an entry for each object and for the Namespace, by Kind/name.
 	actions map[string]action
+	// functions holds the UID that each exported Function has here, once it exists.
+	functions map[string]types.UID
+	// leftovers holds, by Kind/name, the objects in whose place there is one of a deleted Function.
+	leftovers map[string]bool
 	// missing are the ids of the archives that storage lacks.
 	missing []string
 	notes   []string
@@ -62,7 +67,9 @@ func (diff *tenantDiff) count(a action) (n int) {
 
 // compare compares one exported tenant with the installation, and changes nothing.
 func (inst installation) compare(ctx context.Context, f *exportFile, e tenantEntry) (*tenantDiff, error) {
-	diff := &tenantDiff{tenantEntry: e, actions: map[string]action{}}
+	diff := &tenantDiff{
+		tenantEntry: e, actions: map[string]action{}, functions: map[string]types.UID{}, leftovers: map[string]bool{},
+	}
 	err := f.eachObject(e, func(obj *object) error {
 		if diff.namespace == nil {
 			return inst.compareNamespace(ctx, diff, obj)
@@ -115,10 +122,16 @@ func (inst installation) compareObject(ctx context.Context, diff *tenantDiff, wa
 	}
 	diff.actions[key] = create
 	if diff.exists {
-		switch have, err := inst.get(ctx, want); {
+		have, err := inst.get(ctx, want)
+		if err == nil && want.GetKind() == kindFunction {
+			diff.functions[want.GetName()] = have.GetUID()
+		}
+		switch {
 		case apierrors.IsNotFound(err):
 		case err != nil:
 			return err
+		case diff.isLeftover(have):
+			diff.leftovers[key] = true
 		case equivalent(have, want):
 			diff.actions[key] = unchanged
 			diff.inUse = diff.inUse || diff.wasTenant

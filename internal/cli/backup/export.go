@@ -123,6 +123,7 @@ func (inst installation) exportTenant(ctx context.Context, w *writer, ns *corev1
 	if err != nil {
 		return err
 	}
+	objects = withoutLeftovers(objects)
 	e := tenantEntry{Name: ns.Name, UID: ns.UID, CreatedAt: ns.CreationTimestamp.UTC(), Served: served(ns)}
 	e.Claims = claimsOf(ns, objects)
 	e.Consumers = consumersOf(ns, objects)

@@ -28,8 +28,9 @@ import (
 )
 
 const (
-	// Version 1 lacks the records, and the tenants' UIDs, claims and consumers.
-	formatVersion = 2
+	// Version 1 lacks the records, and the tenants' UIDs, claims and consumers. Version 2 lacks
+	// FunctionVersions and FunctionAliases.
+	formatVersion = 3
 	manifestName  = "tenon-export.json"
 )
 

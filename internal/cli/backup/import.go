@@ -27,7 +27,7 @@ const (
 	replace = "replace"
 )
 
-// importer brings tenants of a file into an installation. It deletes nothing.
+// importer brings tenants of a file into an installation. It deletes nothing but what it replaces.
 type importer struct {
 	installation
 	file       *exportFile
@@ -177,7 +177,7 @@ func (i *importer) writeTenant(ctx context.Context, diff *tenantDiff) error {
 			refused[key] = errors.New("it waits for its settings")
 			return nil
 		}
-		err := i.write(ctx, portable(obj), diff.actions[key])
+		err := i.writeObject(ctx, diff, portable(obj))
 		if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsAlreadyExists(err) {
 			refused[key] = err
 			return nil
@@ -191,6 +191,28 @@ func (i *importer) writeTenant(ctx context.Context, diff *tenantDiff) error {
 		err = fmt.Errorf("%s refused", cli.Counted(len(refused), "object"))
 	}
 	return err
+}
+
+// writeObject writes one of a tenant's objects, and what goes with its kind.
+func (i *importer) writeObject(ctx context.Context, diff *tenantDiff, want *object) (err error) {
+	status, _ := want.Object["status"].(map[string]any)
+	if _, uid := boundTo(want); uid != "" {
+		err = i.writeBound(ctx, diff, want)
+	} else {
+		err = i.write(ctx, want, diff.actions[objectKey(want)])
+	}
+	if err != nil || diff.actions[objectKey(want)] == withheld {
+		return err
+	}
+	switch want.GetKind() {
+	case kindFunction:
+		diff.functions[want.GetName()] = want.GetUID()
+	case kindVersion:
+		return i.ownSnapshot(ctx, want)
+	case kindAlias:
+		return i.restoreAliasStatus(ctx, want, status)
+	}
+	return nil
 }
 
 func (i *importer) restore(ctx context.Context, id, sum string) error {

@@ -11,12 +11,16 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
+	"github.com/tenon-faas/tenon/internal/console/versioning"
 )
 
 const (
 	kindPackage      = "Package"
 	kindSettings     = "FunctionSettings"
 	kindFunction     = "Function"
+	kindVersion      = "FunctionVersion"
+	kindAlias        = "FunctionAlias"
+	kindCanary       = "CanaryConfig"
 	kindKey          = "APIKey"
 	kindHTTPTrigger  = "HTTPTrigger"
 	kindQueueTrigger = "MessageQueueTrigger"
@@ -32,9 +36,9 @@ func kinds() []schema.GroupVersionKind {
 	tenon := tenonv1.GroupVersion.WithKind
 	return []schema.GroupVersionKind{
 		core("Secret"), core("ConfigMap"), fission("Environment"), fission(kindPackage),
-		tenon(kindSettings), fission(kindFunction),
+		tenon(kindSettings), fission(kindFunction), fission(kindVersion), fission(kindAlias),
 		fission(kindHTTPTrigger), fission("TimeTrigger"), fission("KubernetesWatchTrigger"), fission(kindQueueTrigger),
-		fission("CanaryConfig"), tenon(kindKey),
+		fission(kindCanary), tenon(kindKey),
 	}
 }
 
@@ -64,8 +68,8 @@ func exportable(obj *object) bool {
 func portable(obj *object) *object {
 	bare := &object{Object: maps.Clone(obj.Object)}
 	delete(bare.Object, "metadata")
-	// The status of a Package or a CanaryConfig holds a result that Tenon cannot work out again.
-	if kind := obj.GetKind(); kind != kindPackage && kind != "CanaryConfig" {
+	// The status of these kinds holds what Tenon cannot work out again.
+	if !slices.Contains([]string{kindPackage, kindCanary, kindAlias}, obj.GetKind()) {
 		delete(bare.Object, "status")
 	}
 	labels := obj.GetLabels()
@@ -85,13 +89,20 @@ func portable(obj *object) *object {
 }
 
 // equivalent reports whether have is what an import of want leads to. It ignores what Tenon writes afterwards: the
-// status, a pinned Package version, and the result of a build that had not finished at the export.
+// status, a pinned Package version, a Function's UID, the time of a version's last use, and the result of a build that
+// had not finished at the export.
 func equivalent(have, want *object) bool {
 	state := stringAt(want.Object, "status", "buildstatus")
 	unbuilt := want.GetKind() == kindPackage && holdsCode(want, "source") &&
 		(state == fissionv1.BuildPending || state == fissionv1.BuildRunning || !holdsCode(want, "deployment"))
 	essence := func(obj *object) map[string]any {
-		fields := portable(obj).DeepCopy().Object
+		bare := portable(obj).DeepCopy()
+		bind(bare, "any")
+		if annotations := bare.GetAnnotations(); annotations[versioning.HeldAnnotation] != "" {
+			delete(annotations, versioning.HeldAnnotation)
+			bare.SetAnnotations(annotations)
+		}
+		fields := portable(bare).Object
 		delete(fields, "status")
 		unstructured.RemoveNestedField(fields, "spec", "package", "packageref", "resourceversion")
 		if unbuilt {
@@ -121,7 +132,12 @@ func blobsOf(obj *object) (blobs []fissionv1.Blob) {
 					SHA256: stringAt(obj.Object, "spec", field, "checksum", "sum"),
 				})
 			}
-		case kindSettings:
+		case kindVersion:
+			blobs = append(blobs, fissionv1.Blob{
+				URL:    stringAt(obj.Object, "spec", "code", field, "url"),
+				SHA256: stringAt(obj.Object, "spec", "code", field, "sha256"),
+			})
+		case kindSettings: // these have yet to be migrated
 			revisions, _, _ := unstructured.NestedSlice(obj.Object, "spec", "revisions")
 			for _, item := range revisions {
 				revision, _ := item.(map[string]any)

@@ -153,9 +153,9 @@ func TestBadFilesAreRefusedWithTheCause(t *testing.T) {
 		"cut short":        {sample(t)[:300], "cut short"},
 		"through a shell":  {[]byte("\xff\xfeP\x00K\x00"), "saved as text"},
 		"of a later Tenon": {
-			rezipped(t, func(f map[string]string) { f[manifestName] = `{"tenants": 1, "format": 3}` }), "format version 3",
+			rezipped(t, func(f map[string]string) { f[manifestName] = `{"tenants": 1, "format": 4}` }), "format version 4",
 		},
-		"with no version":   {rezipped(t, edited(manifestName, `"format": 2,`, "")), "no format version"},
+		"with no version":   {rezipped(t, edited(manifestName, `"format": 3,`, "")), "no format version"},
 		"an edited object":  {rezipped(t, edited(tenantPath("acme"), "aHVudGVyMg", "aHVudGVyMw")), "acme.jsonl: it does not match"},
 		"a broken line":     {rezipped(t, edited(tenantPath("acme"), `"Secret"`, `"Secret`)), "line 2 is no object"},
 		"an endless line":   {rezipped(t, edited(tenantPath("acme"), "db", strings.Repeat("x", maxLine))), "too long"},

@@ -14,6 +14,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/router/routing"
@@ -90,10 +91,7 @@ func (inv *inventory) checkBack() {
 		if settings.Private(fn) {
 			inv.findings.add(fails, "routes", object, "It is private. "+public, "Delete it first.")
 		}
-		if settings != nil && len(settings.Spec.Variables) > 0 {
-			inv.markBroken("objects", object, "Its variables are in its FunctionSettings, which Fission does not read.",
-				"Put them in its Environment's container.")
-		}
+		inv.checkVersionsBack(inv.objectsOf(fn))
 		if settings != nil && settings.Spec.ExpiresAt != nil {
 			inv.findings.add(warning, "expiry", object,
 				"Fission does not read its FunctionSettings, so it would not expire.", "")
@@ -104,6 +102,46 @@ func (inv *inventory) checkBack() {
 			inv.findings.add(fails, "routes", "HTTPTrigger/"+trigger.Name,
 				"It has the annotation "+routing.AuthAnnotation+". "+public, "Delete it first.")
 		}
+		inv.checkReferenceBack("HTTPTrigger/"+trigger.Name, trigger.Spec.FunctionReference)
+	}
+	for _, trigger := range inv.timers {
+		inv.checkReferenceBack("TimeTrigger/"+trigger.Name, trigger.Spec.FunctionReference)
+	}
+	for _, trigger := range inv.watches {
+		inv.checkReferenceBack("KubernetesWatchTrigger/"+trigger.Name, trigger.Spec.FunctionReference)
+	}
+	for _, trigger := range inv.queues {
+		inv.checkReferenceBack("MessageQueueTrigger/"+trigger.Name, trigger.Spec.FunctionReference)
+	}
+}
+
+// checkVersionsBack reports what a function loses without its versions. Fission runs the Function and its Package,
+// which the console keeps in step with the published version.
+func (inv *inventory) checkVersionsBack(o versions.Objects) {
+	fn := o.Function
+	object := "Function/" + fn.Name
+	if len(o.SettingsOf(versions.Key{Function: fn.Name}).Variables) > 0 {
+		inv.markBroken("objects", object,
+			"Its variables are in its FunctionSettings or its version, where Fission does not read them.",
+			"Put them in its Environment's container.")
+	}
+	name := fn.Spec.Package.PackageRef.Name
+	if v := o.Published(); v != nil && v.Spec.Code != nil && !inv.has["Package/"+name] {
+		inv.markBroken("objects", object, "It runs its version without the Package "+name+", which Fission needs.",
+			"Deploy it once more, while Tenon runs.")
+	}
+	if o.Rollout() != nil {
+		inv.findings.add(warning, "objects", object,
+			"Its roll-out would end, and the version from before get all calls.", "Finish or abort that first.")
+	} else if len(o.Aliases) > 0 {
+		inv.findings.add(warning, "objects", object, "Fission would not serve its stages and aliases.", "")
+	}
+}
+
+func (inv *inventory) checkReferenceBack(object string, ref fissionv1.FunctionReference) {
+	if target := ref.Alias + ref.Version; target != "" {
+		inv.findings.add(fails, "objects", object,
+			"It calls "+target+", and under Fission would call the function's production.", "Delete it first.")
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/auth/account"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/cli/connect"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
@@ -37,7 +38,10 @@ type inventory struct {
 	watches   []*fissionv1.KubernetesWatchTrigger
 	queues    []*fissionv1.MessageQueueTrigger
 	canaries  []*fissionv1.CanaryConfig
-	settings  map[string]*tenonv1.FunctionSettings
+	// versions and aliases are by the name of their function.
+	versions map[string][]*fissionv1.FunctionVersion
+	aliases  map[string][]*fissionv1.FunctionAlias
+	settings map[string]*tenonv1.FunctionSettings
 	// has holds the Kind/name of every object above.
 	has map[string]bool
 	// broken holds the Kind/name of each object that will not work under Tenon.
@@ -60,6 +64,7 @@ func (m *migration) readNamespaces(ctx context.Context) error {
 			all[ns.Name] = &inventory{
 				Namespace: ns, tenant: t, plan: m.tenon.plans.Of(t), isTenant: m.tenon.serves(ns),
 				settings: map[string]*tenonv1.FunctionSettings{}, has: map[string]bool{}, broken: map[string]bool{},
+				versions: map[string][]*fissionv1.FunctionVersion{}, aliases: map[string][]*fissionv1.FunctionAlias{},
 			}
 		}
 	}
@@ -81,6 +86,8 @@ func (m *migration) readNamespaces(ctx context.Context) error {
 			func(inv *inventory, o *fissionv1.CanaryConfig) { inv.canaries = append(inv.canaries, o) }),
 		gather(ctx, m, all, "FunctionSettings", &tenonv1.FunctionSettingsList{},
 			func(inv *inventory, o *tenonv1.FunctionSettings) { inv.settings[o.Name] = o }),
+		gather(ctx, m, all, "FunctionVersion", &fissionv1.FunctionVersionList{}, (*inventory).addVersion),
+		gather(ctx, m, all, "FunctionAlias", &fissionv1.FunctionAliasList{}, (*inventory).addAlias),
 	)
 	listed := m.fission.listed()
 	for _, name := range slices.Sorted(maps.Keys(all)) {
@@ -115,6 +122,20 @@ func (m *migration) addPackage(inv *inventory, pkg *fissionv1.Package) {
 		}
 	}
 	inv.packages = append(inv.packages, pkg)
+}
+
+func (inv *inventory) addVersion(v *fissionv1.FunctionVersion) {
+	inv.versions[v.Spec.FunctionName] = append(inv.versions[v.Spec.FunctionName], v)
+}
+
+func (inv *inventory) addAlias(alias *fissionv1.FunctionAlias) {
+	inv.aliases[alias.Spec.FunctionName] = append(inv.aliases[alias.Spec.FunctionName], alias)
+}
+
+func (inv *inventory) objectsOf(fn *fissionv1.Function) versions.Objects {
+	return versions.Objects{
+		Function: fn, Settings: inv.settings[fn.Name], Versions: inv.versions[fn.Name], Aliases: inv.aliases[fn.Name],
+	}
 }
 
 func (m *migration) inventoryOf(name string) *inventory {
@@ -160,6 +181,10 @@ func (m *migration) checkTenancy(inv *inventory) {
 	counts := map[string]int{
 		"Function": len(inv.functions), "Package": len(inv.packages), "HTTPTrigger": len(inv.routes),
 		"TimeTrigger": len(inv.timers),
+	}
+	for _, fn := range inv.functions {
+		counts["FunctionVersion"] += len(inv.versions[fn.Name])
+		counts["FunctionAlias"] += len(inv.aliases[fn.Name])
 	}
 	for _, kind := range quota.Kinds() {
 		if limit := kind.Limit(inv.plan.Quotas); limit > 0 && int64(counts[kind.Kind]) > limit {

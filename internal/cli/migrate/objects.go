@@ -54,6 +54,9 @@ func (m *migration) checkObjects(inv *inventory) {
 		if inv.validate("Function", fn) {
 			m.checkFunction(inv, fn)
 		}
+		for _, v := range inv.versions[fn.Name] {
+			inv.validate("FunctionVersion", v)
+		}
 	}
 	for _, t := range inv.timers {
 		if inv.validate("TimeTrigger", t) {
@@ -110,7 +113,10 @@ func (m *migration) checkFunction(inv *inventory, fn *fissionv1.Function) {
 	object := "Function/" + fn.Name
 	var env *fissionv1.Environment
 	if fn.Spec.Executor() != fissionv1.ExecutorContainer {
-		needs := []string{"Environment/" + fn.Spec.Environment.Name, "Package/" + fn.Spec.Package.PackageRef.Name}
+		needs := []string{"Environment/" + fn.Spec.Environment.Name}
+		if v := inv.objectsOf(fn).Published(); v == nil || v.Spec.Code == nil {
+			needs = append(needs, "Package/"+fn.Spec.Package.PackageRef.Name)
+		}
 		for _, needed := range needs {
 			if !inv.has[needed] {
 				inv.markBroken("objects", object, "There is no "+needed+" in its namespace.", "")

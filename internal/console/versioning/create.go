@@ -137,22 +137,17 @@ func bySequence(a, b *fissionv1.FunctionVersion) int {
 	return cmp.Compare(a.Spec.Sequence, b.Spec.Sequence)
 }
 
-// version returns the object for a draft. Its labels and its owner are those that Fission's CLI gives a version.
+// version returns the object for a draft.
 func (d *Draft) version(fn *fissionv1.Function, sequence int64) *fissionv1.FunctionVersion {
 	v := &fissionv1.FunctionVersion{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: fn.Namespace, Name: fissionv1.VersionName(fn.Name, sequence),
-			Labels: map[string]string{fissionv1.FunctionNameLabel: fn.Name, fissionv1.FunctionUIDLabel: string(fn.UID)},
-			OwnerReferences: []metav1.OwnerReference{
-				{APIVersion: fissionv1.GroupVersion.String(), Kind: "Function", Name: fn.Name, UID: fn.UID},
-			},
-		},
+		ObjectMeta: metav1.ObjectMeta{Namespace: fn.Namespace, Name: fissionv1.VersionName(fn.Name, sequence)},
 		Spec: fissionv1.FunctionVersionSpec{
-			FunctionName: fn.Name, FunctionUID: fn.UID, FunctionGeneration: fn.Generation, Sequence: sequence,
+			FunctionName: fn.Name, FunctionGeneration: fn.Generation, Sequence: sequence,
 			Snapshot: *d.Snapshot.DeepCopy(), Code: d.Code.DeepCopy(), Settings: d.Settings.DeepCopy(),
 			PackageDigest: d.packageDigest(), PublishedAt: d.at,
 		},
 	}
+	v.BindTo(fn.UID)
 	v.Spec.Snapshot.Versioning = nil
 	if d.at.IsZero() {
 		v.Spec.PublishedAt = metav1.Now()
@@ -164,7 +159,10 @@ func (d *Draft) version(fn *fissionv1.Function, sequence int64) *fissionv1.Funct
 		v.Labels[ConsoleLabel] = fn.Name
 	}
 	if d.Failure != "" {
-		v.Annotations = map[string]string{tenonv1.FailureAnnotation: d.Failure}
+		metav1.SetMetaDataAnnotation(&v.ObjectMeta, tenonv1.FailureAnnotation, d.Failure)
+	}
+	if pair := fn.Annotations[tenonv1.PairAnnotation]; pair != "" { // unlike the UID, it outlasts a restore
+		metav1.SetMetaDataAnnotation(&v.ObjectMeta, tenonv1.PairAnnotation, pair)
 	}
 	return v
 }

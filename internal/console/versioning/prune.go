@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -24,8 +26,8 @@ import (
 const (
 	// DefaultRetain is how many versions a function keeps unless its spec.versioning says otherwise.
 	DefaultRetain = 10
-	// heldAnnotation has the time at which a request began to load the version.
-	heldAnnotation = "tenon.dev/held"
+	// HeldAnnotation has the time at which a request began to load the version.
+	HeldAnnotation = "tenon.dev/held"
 	// holdTime is longer than a request takes to load a version and to point at it.
 	holdTime = 3 * time.Minute
 )
@@ -89,7 +91,7 @@ func deployedBy(v *fissionv1.FunctionVersion) time.Time {
 
 // heldUntil returns when the last [Store.Hold] of a version ends, or zero.
 func heldUntil(v *fissionv1.FunctionVersion, now time.Time) time.Time {
-	since, err := time.Parse(time.RFC3339, v.Annotations[heldAnnotation])
+	since, err := time.Parse(time.RFC3339, v.Annotations[HeldAnnotation])
 	if err != nil || since.After(now.Add(holdTime)) { // no clock is that far ahead
 		return time.Time{}
 	}
@@ -188,7 +190,7 @@ func (s *Store) Hold(ctx context.Context, o versions.Objects, v *fissionv1.Funct
 		return nil
 	}
 	held := v.DeepCopy()
-	metav1.SetMetaDataAnnotation(&held.ObjectMeta, heldAnnotation, time.Now().UTC().Format(time.RFC3339))
+	metav1.SetMetaDataAnnotation(&held.ObjectMeta, HeldAnnotation, time.Now().UTC().Format(time.RFC3339))
 	err := s.Client.Patch(ctx, held, client.MergeFrom(v))
 	if apierrors.IsNotFound(err) {
 		return apierror.NotFound("version", v.Name)
@@ -231,7 +233,7 @@ func (s *Store) freeOrRestore(
 ) error {
 	o, err := s.Read(ctx, t, name)
 	if err != nil {
-		return err
+		return err // storage frees the archives by itself, only later
 	}
 	o.Versions = append(o.Versions, deleted...)
 	used, err := s.InUse(ctx, o)
@@ -241,13 +243,24 @@ func (s *Store) freeOrRestore(
 	var errs []error
 	for _, v := range deleted {
 		if used[v.Name] && v.Of(o.Function) {
-			v.UID, v.ResourceVersion = "", ""
-			errs = append(errs, quota.Create(ctx, s.Client, v))
+			errs = append(errs, s.putBack(ctx, v))
 		} else {
 			errs = append(errs, s.free(ctx, v))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// putBack creates a version that has just been deleted. Nothing else has a copy, so it tries for some seconds, also if
+// ctx ends.
+func (s *Store) putBack(ctx context.Context, v *fissionv1.FunctionVersion) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), workTimeout)
+	defer cancel()
+	backoff := wait.Backoff{Steps: 8, Duration: 50 * time.Millisecond, Factor: 2}
+	return retry.OnError(backoff, func(error) bool { return ctx.Err() == nil }, func() error {
+		v.UID, v.ResourceVersion = "", ""
+		return client.IgnoreAlreadyExists(quota.Create(ctx, s.Client, v))
+	})
 }
 
 // Delete deletes versions, whatever uses them, with the archives and the Packages that only they have.

@@ -72,6 +72,8 @@ func New(c *kube.Cluster, tenants Tenants, backend Backend, log *slog.Logger) *N
 	watchKind(n, c.WatchTriggers)
 	watchKind(n, c.QueueTriggers)
 	watchKind(n, c.Canaries)
+	watchKind(n, c.Versions)
+	watchKind(n, c.Aliases)
 	return n
 }
 
@@ -127,6 +129,8 @@ func (n *Notifier) objects(namespace string) []object {
 	all = collect(all, c.TimeTriggers, namespace)
 	all = collect(all, c.WatchTriggers, namespace)
 	all = collect(all, c.QueueTriggers, namespace)
+	all = collect(all, c.Versions, namespace)
+	all = collect(all, c.Aliases, namespace)
 	return collect(all, c.Canaries, namespace)
 }
 
@@ -249,7 +253,7 @@ func (n *Notifier) assess(obj object) kube.Verdict {
 		return cmp.Or(mistyped(o), ignored(o.Unused(), n.backend.UnusedInFunction(o)))
 	case *fissionv1.HTTPTrigger:
 		return kube.Verdict{}
-	case *fissionv1.Package, *fissionv1.Environment:
+	case *fissionv1.Package, *fissionv1.Environment, *fissionv1.FunctionVersion, *fissionv1.FunctionAlias:
 	case interface{ Readable() bool }:
 		if o.Readable() {
 			return mistyped(obj) // the controller of the kind reports its other problems

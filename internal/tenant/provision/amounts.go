@@ -14,11 +14,14 @@ const (
 	packages     corev1.ResourceName = "count/packages.fission.io"
 	httpTriggers corev1.ResourceName = "count/httptriggers.fission.io"
 	timeTriggers corev1.ResourceName = "count/timetriggers.fission.io"
+	versions     corev1.ResourceName = "count/functionversions.fission.io"
+	aliases      corev1.ResourceName = "count/functionaliases.fission.io"
 )
 
 // ofPods reports whether a resource of a quota is used by pods, and not by one of Fission's kinds.
 func ofPods(name corev1.ResourceName) bool {
-	return !slices.Contains([]corev1.ResourceName{functions, packages, httpTriggers, timeTriggers}, name)
+	kinds := []corev1.ResourceName{functions, packages, httpTriggers, timeTriggers, versions, aliases}
+	return !slices.Contains(kinds, name)
 }
 
 func isCPU(name corev1.ResourceName) bool {

@@ -34,6 +34,8 @@ func newObjectCounter(cluster *kube.Cluster) *objectCounter {
 		packages:     counted("Package", cluster.Packages),
 		httpTriggers: counted("HTTPTrigger", cluster.HTTPTriggers),
 		timeTriggers: counted("TimeTrigger", cluster.TimeTriggers),
+		versions:     counted("FunctionVersion", cluster.Versions),
+		aliases:      counted("FunctionAlias", cluster.Aliases),
 	}}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube/rbac"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 // The size of a container that names none, where the plan names none either. They are in millicores and bytes.
@@ -23,6 +24,7 @@ const (
 func hardLimits(q plan.Quotas) amounts {
 	return amounts{
 		functions: q.Functions, packages: q.Packages, httpTriggers: q.HTTPTriggers, timeTriggers: q.TimeTriggers,
+		versions: quota.Versions().Limit(q), aliases: quota.Aliases().Limit(q),
 		corev1.ResourcePods:        q.Pods,
 		corev1.ResourceRequestsCPU: q.RequestsCPU, corev1.ResourceRequestsMemory: q.RequestsMemory,
 		corev1.ResourceLimitsCPU: q.LimitsCPU, corev1.ResourceLimitsMemory: q.LimitsMemory,

@@ -5,6 +5,7 @@ package quota
 
 import (
 	"fmt"
+	"math"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -48,8 +49,33 @@ func TimeTriggers() Kind {
 	return Kind{"TimeTrigger", "timetriggers", "timeTriggers", "time triggers", limit}
 }
 
+// For each function that a plan allows, a tenant may have so many versions and aliases. Its functions share the sums.
+const (
+	// versionsPerFunction has room for the ten that are kept, one in each of twenty stages, and deploys under way.
+	versionsPerFunction = 40
+	// aliasesPerFunction has room for twenty stages and a roll-out.
+	aliasesPerFunction = 25
+)
+
+// Versions is a kind that is counted. Its quota follows from that of functions.
+func Versions() Kind {
+	limit := func(q plan.Quotas) int64 { return perFunction(q, versionsPerFunction) }
+	return Kind{"FunctionVersion", "functionversions", "functions", "versions", limit}
+}
+
+// Aliases is a kind that is counted. Its quota follows from that of functions.
+func Aliases() Kind {
+	limit := func(q plan.Quotas) int64 { return perFunction(q, aliasesPerFunction) }
+	return Kind{"FunctionAlias", "functionaliases", "functions", "stages and aliases", limit}
+}
+
+func perFunction(q plan.Quotas, each int64) int64 { return min(q.Functions, math.MaxInt32) * each }
+
+// Planned returns the kinds that have a setting of their own in a plan.
+func Planned() []Kind { return []Kind{Functions(), Packages(), HTTPTriggers(), TimeTriggers()} }
+
 // Kinds returns every kind that is counted.
-func Kinds() []Kind { return []Kind{Functions(), Packages(), HTTPTriggers(), TimeTriggers()} }
+func Kinds() []Kind { return append(Planned(), Versions(), Aliases()) }
 
 // GroupResource returns the kind's resource in the API.
 func (k Kind) GroupResource() schema.GroupResource {

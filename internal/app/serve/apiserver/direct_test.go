@@ -73,3 +73,25 @@ func TestADirectReadOfCodeEqualsARequest(t *testing.T) {
 		t.Errorf("got %+v, want %+v", read, version)
 	}
 }
+
+func TestADirectListOfVersionsEqualsARequest(t *testing.T) {
+	server, ctx := startServer(t, 0), t.Context()
+	api, err := kube.NewClient(server.Config)
+	testenv.Must(t, err)
+	for _, function := range []string{"f", "f-v1", "f-very", "g"} {
+		for _, sequence := range []int64{1, 9, 10} {
+			v := &fissionv1.FunctionVersion{}
+			v.Namespace, v.Name = "default", fissionv1.VersionName(function, sequence)
+			v.Spec.FunctionName, v.Spec.Sequence, v.Spec.PublishedAt = function, sequence, metav1.Now()
+			v.BindTo("uid")
+			testenv.Must(t, api.Create(ctx, v))
+		}
+	}
+	var got, want fissionv1.FunctionVersionList
+	ofF := []client.ListOption{client.InNamespace("default"), client.MatchingLabels{fissionv1.FunctionNameLabel: "f"}}
+	testenv.Must(t, server.WithDirectVersions(nil).List(ctx, &got, ofF...))
+	testenv.Must(t, api.List(ctx, &want, ofF...))
+	if len(got.Items) != 3 || !reflect.DeepEqual(got.Items, want.Items) {
+		t.Errorf("got %+v, want %+v", got.Items, want.Items)
+	}
+}
