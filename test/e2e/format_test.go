@@ -44,6 +44,8 @@ type fixture struct {
 	teamToken               string
 	key, revokedKey         string
 	doneCall, deadCall      string
+	// builtAnswer holds the time of a build, which must not run again.
+	builtAnswer string
 	// objects holds the specs of the tenants' objects. answers holds the console's responses to the owner, by path.
 	objects map[string]any
 	answers map[string]any
@@ -142,7 +144,10 @@ func (all *fixture) fillConsoleTenant() {
 		"package.json": `{"scripts": {"postinstall": "echo \\\"built at $(date +%s%N)\\\" >built.json"}}`,
 	})
 	u.upload("POST", "/functions", built, "name", "built", "language", "nodejs").want(t, 201)
-	u.fn("/built").want(t, 200, "built at")
+	all.builtAnswer = u.fn("/built").want(t, 200, "built at").body
+	broken := testenv.Zip(t, files{"index.js": says("never"), "package.json": `{"scripts": {"postinstall": "exit 1"}}`})
+	u.upload("PUT", "/functions/built/archive", broken).want(t, 200)
+	testenv.Eventually(t, func() error { return u.api("GET", "/functions/built/revisions", nil).is(200, `"build_failed":true`) })
 	u.api("POST", "/timetriggers", object{"name": "leap", "functionName": "inline", "cron": "0 0 29 2 *"}).want(t, 201)
 
 	all.key = u.api("POST", "/keys", object{"scopes": []string{"read"}}).object(t, 201)["key"].(string)
@@ -194,16 +199,23 @@ func (all *fixture) in(t *testing.T, s *server) *fixture {
 // check verifies what must survive in both a data directory and an export.
 func (all *fixture) check() {
 	u, t := all.owner, all.owner.t
+	u.awaitVersions("built-v1 built-v2 failing-v1 inline-v1 inline-v2")
+	u.awaitOutput("", "{.items[*].spec['revisions','variables','memory']}", "functionsettings")
+	u.awaitOutput("built-v1 failing-v1 inline-v2", `{.items[*].metadata.annotations.tenon\.dev/version}`, "functions")
 	equal(t, "a change of the objects", checkPreserved("objects", all.specs(), all.objects), nil)
+	hasFields(t, u.api("GET", "/functions/inline/revisions/2", nil).object(t, 200), object{"memory": "128Mi", "timeout": 17})
+	hasFields(t, u.api("GET", "/functions/built/revisions/2", nil).object(t, 200), object{"build_failed": true})
 	all.suspended.awaitPhase(tenant.Suspended)
 	all.older.await("/large", 200, "300000")
 	testenv.Eventually(t, func() error { return u.public("/greet").is(200, "hello hush") })
 	u.public("/built").want(t, 401)
-	u.fn("/built").want(t, 200, "built at")
+	u.fn("/built").want(t, 200, all.builtAnswer)
 	u.as(all.key).api("GET", "/timetriggers/leap", nil).want(t, 200, "0 0 29 2 *")
 	u.as(all.revokedKey).api("GET", "/functions", nil).want(t, 401)
 	u.api("POST", "/functions/inline/rollback", nil).want(t, 200)
 	u.fn("/greet").want(t, 200, "first")
+	u.api("POST", "/functions/inline/rollback", object{"revision": 2}).want(t, 200)
+	u.fn("/greet").want(t, 200, "hello hush")
 }
 
 func (all *fixture) answer(path string) (body any) {
@@ -235,6 +247,11 @@ func (all *fixture) specs() map[string]any {
 		testenv.Must(t, json.Unmarshal([]byte(listed), &list))
 		for _, item := range list.Items {
 			name := fmt.Sprintf("%s/%s/%s", namespace, item["kind"], item["metadata"].(object)["name"])
+			if item["kind"] == "FunctionSettings" { // the migration moves these into versions
+				for _, field := range []string{"revisions", "variables", "memory"} {
+					delete(item["spec"].(object), field)
+				}
+			}
 			found[name] = object{"spec": item["spec"], "data": item["data"]}
 			seenKinds[item["kind"].(string)] = true
 		}

@@ -19,10 +19,11 @@ func (p *Package) VersionDigest() string {
 	return "sha256:" + sum
 }
 
-// sum returns the SHA-256 of the archive's content, or "" for a URL that has no checksum.
+// sum returns the SHA-256 of the archive's content, or "" for a URL that has no checksum. Like Fission's CLI, it takes
+// a checksum as it is written, also beside a literal.
 func (a *Archive) sum() string {
-	if a.inline() {
+	if a.inline() && (a.Checksum.Type == "" || a.Checksum.Sum == "") {
 		return a.Digest()
 	}
-	return strings.ToLower(a.Checksum.Sum)
+	return a.Checksum.Sum
 }

@@ -200,7 +200,7 @@ func TestNoCutOrFlippedByteIsMisread(t *testing.T) {
 }
 
 func TestAnExportOfTheFirstFormatIsRead(t *testing.T) {
-	data := rezipped(t, edited(manifestName, `"format": 2,`, `"format": 1,`))
+	data := rezipped(t, edited(manifestName, `"format": 3,`, `"format": 1,`))
 	f, err := readFile(bytes.NewReader(data), int64(len(data)))
 	testenv.Must(t, err)
 	if f.Format != 1 || len(f.Tenants) != 1 || f.Records != nil {

@@ -25,7 +25,7 @@ func (p *pass) autoPublish(ctx context.Context) error {
 	if !due || !p.hasWaited("publish", stateOf(p.cached, p.pkg), kube.SettleTime) {
 		return nil
 	}
-	if d.from != nil && packageDigest(d.from) == "" {
+	if d.from != nil && d.packageDigest() == "" {
 		p.cluster.Warn(fn, "NotPublished", "No version is made of code at a URL that has no checksum; give it one.")
 		return nil
 	}

@@ -68,20 +68,6 @@ func FilenameOf(pkg *fissionv1.Package) string {
 	return ""
 }
 
-// packageDigest returns what Fission's CLI computes for a Package. It is blank if no archive has a checksum or is
-// inline.
-func packageDigest(pkg *fissionv1.Package) string {
-	for _, a := range []fissionv1.Archive{pkg.Spec.Deployment, pkg.Spec.Source} {
-		if a.Checksum.Type == "sha256" && a.Checksum.Sum != "" {
-			return "sha256:" + a.Checksum.Sum
-		}
-		if a.LiteralSize() > 0 {
-			return "sha256:" + a.Digest()
-		}
-	}
-	return ""
-}
-
 // blobOf returns nil for an empty archive. For one that is inline, the result has no URL.
 func blobOf(a fissionv1.Archive) *fissionv1.Blob {
 	switch {

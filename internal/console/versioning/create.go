@@ -170,10 +170,10 @@ func (d *Draft) version(fn *fissionv1.Function, sequence int64) *fissionv1.Funct
 func (d *Draft) packageDigest() string {
 	switch {
 	case d.from != nil:
-		return packageDigest(d.from)
+		return d.from.VersionDigest()
 	case d.Code != nil:
 		spec := fissionv1.PackageSpec{Source: d.Code.Source.Archive(), Deployment: d.Code.Deployment.Archive()}
-		return packageDigest(&fissionv1.Package{Spec: spec})
+		return (&fissionv1.Package{Spec: spec}).VersionDigest()
 	}
 	return ""
 }

@@ -110,7 +110,9 @@ func (s *Store) complete(ctx context.Context, o versions.Objects) (versions.Obje
 		if err != nil {
 			return versions.Objects{}, err
 		}
-		o.Versions = append(o.Versions, v)
+		if v != nil {
+			o.Versions = append(o.Versions, v)
+		}
 	}
 	o.Versions = ownVersions(o)
 	return o, nil
