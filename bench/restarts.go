@@ -59,6 +59,7 @@ func (p *platform) listAsRouter(ctx context.Context) error {
 	lists := []client.ObjectList{
 		&corev1.NamespaceList{}, &fissionv1.FunctionList{}, &fissionv1.HTTPTriggerList{},
 		&tenonv1.FunctionSettingsList{}, &tenonv1.APIKeyList{},
+		&fissionv1.FunctionVersionList{}, &fissionv1.FunctionAliasList{},
 	}
 	return inParallel(ctx, len(lists), len(lists), func(ctx context.Context, i int) error {
 		return p.kube.List(ctx, lists[i], &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})

@@ -6,8 +6,8 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 )
 
-// PendingSettings belong to one Package's code. They never apply to the code before it,
-// which goes on serving if the build fails or the update is cut short.
+// PendingSettings are what an earlier release kept until one Package's code served. They are only read, to be
+// migrated, and never apply to the code before it.
 type PendingSettings struct {
 	// Package and Digest identify the code.
 	Package string `json:"package,omitempty"`

@@ -53,14 +53,14 @@ type FunctionSettingsSpec struct {
 	// +listMapKey=alias
 	// +kubebuilder:validation:MaxItems=40
 	Stages []Stage `json:"stages,omitempty"`
-	// Revisions are the console's record of the function's code, the oldest first.
+	// Revisions were written by earlier releases. Tenon turns them into FunctionVersions, and removes them.
 	// +kubebuilder:validation:MaxItems=100
 	Revisions []Revision `json:"revisions,omitempty"`
-	// Pending holds the settings that came with new code, until that code serves.
+	// Pending was written by earlier releases. Tenon applies or drops it, and removes it.
 	Pending *PendingSettings `json:"pending,omitempty"`
 }
 
-// Revision is one version of a function's code.
+// Revision is an earlier release's record of one version of a function's code. It is only read, to be migrated.
 type Revision struct {
 	Number    int         `json:"number,omitempty"`
 	CreatedAt metav1.Time `json:"createdAt,omitzero"`
@@ -79,7 +79,7 @@ type Revision struct {
 	Access *Access `json:"access,omitempty"`
 }
 
-// Access says who can call a function, and which of the console's secrets it gets.
+// Access says who can call a function. That of a [Revision] also says which of the console's secrets it got.
 type Access struct {
 	Public      bool     `json:"public,omitempty"`
 	PublicAsync bool     `json:"publicAsync,omitempty"`

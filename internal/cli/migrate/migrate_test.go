@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
@@ -213,6 +214,34 @@ func TestWhoKeepsACRD(t *testing.T) {
 		crd := &definition{}
 		if err := json.Unmarshal([]byte(metadata), &crd.ObjectMeta); err != nil || ownerOf(crd) != want {
 			t.Errorf("with %s it is %q (%v), want %q", metadata, ownerOf(crd), err, want)
+		}
+	}
+}
+
+func TestWhatAPublishedFunctionLosesOnTheWayBack(t *testing.T) {
+	_, inv := newMigration()
+	const spec = `{environment: {namespace: shop, name: e}, package: {packageref: {namespace: shop, name: f-pkg}}}`
+	fn := parse[fissionv1.Function](t, `{metadata: {name: f, uid: u, annotations: {tenon.dev/version: f-v1}}, spec: `+spec+`}`)
+	v := parse[fissionv1.FunctionVersion](t, `{metadata: {name: f-v1},
+		spec: {functionName: f, functionUID: u, code: {}, settings: {}, snapshot: `+spec+`}}`)
+	inv.functions, inv.versions = []*fissionv1.Function{fn}, map[string][]*fissionv1.FunctionVersion{"f": {v}}
+	check := func() string {
+		inv.findings, inv.broken = nil, map[string]bool{}
+		inv.checkBack()
+		return fmt.Sprint(inv.findings)
+	}
+	inv.has = map[string]bool{"Package/f-pkg": true}
+	if got := check(); !inv.works(fn) {
+		t.Errorf("with its Package and no variables: %s", got)
+	}
+
+	inv.has = nil
+	v.Spec.Settings.Variables = []fissionv1.Variable{{Name: "A"}}
+	inv.timers = append(inv.timers, parse[fissionv1.TimeTrigger](t, `{metadata: {name: t}, spec: {functionref: {name: f, alias: f-test}}}`))
+	got := check()
+	for _, want := range []string{"Its variables are in", "without the Package f-pkg", "It calls f-test"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("%q is not in %s", want, got)
 		}
 	}
 }

@@ -64,8 +64,8 @@ spec:
                 pattern: ^([1-9][0-9]{0,5}(Mi|Gi|M|G))?$
                 type: string
               pending:
-                description: Pending holds the settings that came with new code, until
-                  that code serves.
+                description: Pending was written by earlier releases. Tenon applies
+                  or drops it, and removes it.
                 properties:
                   applying:
                     description: Applying is set before the HTTPTrigger is changed.
@@ -133,10 +133,11 @@ spec:
                   calls stored.
                 type: boolean
               revisions:
-                description: Revisions are the console's record of the function's
-                  code, the oldest first.
+                description: Revisions were written by earlier releases. Tenon turns
+                  them into FunctionVersions, and removes them.
                 items:
-                  description: Revision is one version of a function's code.
+                  description: Revision is an earlier release's record of one version
+                    of a function's code. It is only read, to be migrated.
                   properties:
                     access:
                       description: Access is what the revision had when it was replaced.
