@@ -76,6 +76,7 @@ func NewConsole(opts ConsoleOptions) *Console {
 	functions := deploy.NewWriter(deploy.Options{
 		Client: opts.Client, Archives: opts.Archives, Index: opts.Index, Observers: opts.Observers, Logs: records,
 		Plans: opts.Plans, MaxMemory: opts.MaxMemory, MemoryOverhead: opts.MemoryOverhead, Log: opts.Log,
+		Loader: opts.Loader,
 	})
 	api := console.New(console.Options{
 		Config:           opts.Config,

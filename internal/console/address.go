@@ -19,8 +19,14 @@ func (s *Server) routerURL(t tenant.Tenant) string {
 	return strings.ReplaceAll(pattern, "{namespace}", t.Name)
 }
 
-// appURL returns a function's own origin, or nil if it has none. The scheme and port are those of the router's URL.
+// appURL returns a function's own origin, or nil if it has none.
 func (s *Server) appURL(t tenant.Tenant, function string) *string {
+	return s.originOf(t, route.FunctionLabel(t.Name, function))
+}
+
+// originOf returns the origin of a label under the domain, or nil if the tenant has no such hosts. The scheme and port
+// are those of the router's URL.
+func (s *Server) originOf(t tenant.Tenant, label string) *string {
 	public, err := url.Parse(s.routerURL(t))
 	if err != nil || s.Domain == "" || t.Prefix() == "" {
 		return nil
@@ -28,7 +34,7 @@ func (s *Server) appURL(t tenant.Tenant, function string) *string {
 	if s.Domain == "localhost" && !isLocalHost(public.Hostname()) {
 		return nil // the default domain leads nowhere from another machine
 	}
-	host := route.FunctionLabel(t.Name, function) + "." + s.Domain
+	host := label + "." + s.Domain
 	if port := public.Port(); port != "" {
 		host = net.JoinHostPort(host, port)
 	}

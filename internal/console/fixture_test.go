@@ -111,7 +111,7 @@ func fixtureWithoutStreams(t *testing.T) (*fixture, Options) {
 		Functions: deploy.NewWriter(deploy.Options{
 			Client: f.kube, Archives: &deploytest.Archives{}, Observers: deploytest.Observers{}, Logs: deploytest.Logs{},
 			Index: deploy.RemoteIndex{}, // which asks nobody about so few objects
-			Plans: tenant.NewPlans(plans), MaxMemory: 1 << 30, Log: log,
+			Plans: tenant.NewPlans(plans), Loader: deploytest.Loader(nil), MaxMemory: 1 << 30, Log: log,
 		}),
 		Router: f, Logs: f, Linter: f, Resources: QuotaMeter{Client: f.kube}, Metrics: prometheus.NewRegistry(), Log: log,
 	}
@@ -225,6 +225,7 @@ func (c caller) stored() string {
 	for _, list := range []client.ObjectList{
 		&fissionv1.FunctionList{}, &tenonv1.FunctionSettingsList{}, &fissionv1.PackageList{}, &fissionv1.EnvironmentList{},
 		&fissionv1.HTTPTriggerList{}, &fissionv1.TimeTriggerList{}, &tenonv1.APIKeyList{}, &corev1.SecretList{},
+		&fissionv1.FunctionVersionList{}, &fissionv1.FunctionAliasList{},
 	} {
 		testenv.Must(c.t, c.Functions.List(c.t.Context(), c.tenant, list))
 		items, err := meta.ExtractList(list)
@@ -369,5 +370,5 @@ func (f *fixture) endpoints() (all []endpoint) {
 
 // path fills in the pattern with the name of a function, schedule or secret, and the id of a key or call.
 func (e endpoint) path(name, id string) string {
-	return strings.NewReplacer("{name}", name, "{route}", name, "{id}", id, "{revision}", "1").Replace(e.pattern)
+	return strings.NewReplacer("{name}", name, "{route}", name, "{id}", id, "{revision}", "1", "{package}", name+"-pkg").Replace(e.pattern)
 }

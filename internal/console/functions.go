@@ -14,7 +14,7 @@ const functionPath = "/functions/{name}"
 func (s *Server) addFunctions() {
 	addCustom(s, operation{
 		id: "createFunction", method: http.MethodPost, path: "/functions", needs: needDeploy,
-		status:  http.StatusCreated,
+		status: http.StatusCreated, builds: true,
 		summary: "Create a function from code or a zip",
 	}, map[string]any{jsonType: &api.NewFunction{}, formType: &NewFunctionForm{}}, s.createFunction)
 	addJSON(s, operation{
@@ -27,16 +27,18 @@ func (s *Server) addFunctions() {
 	}, s.configure)
 	addJSON(s, operation{
 		id: "deleteFunction", method: http.MethodDelete, path: functionPath, needs: needDeploy,
-		summary: "Delete a function, with its triggers, packages, archives and logs",
+		summary: "Delete a function, with its revisions, stages, triggers, packages, archives and logs",
 	}, s.deleteFunction)
 	addJSON(s, operation{
 		id: "putCode", method: http.MethodPut, path: functionPath + "/code", needs: needDeploy,
+		builds:  true,
 		summary: "Replace the code",
 	}, s.putCode)
 	addCustom(s, operation{
 		id: "putArchive", method: http.MethodPut, path: functionPath + "/archive", needs: needDeploy,
+		builds:  true,
 		summary: "Replace the code by a zip",
-	}, map[string]any{formType: &ArchiveForm{}}, s.putArchive)
+	}, map[string]any{formType: &ReplacementForm{}}, s.putArchive)
 	addJSON(s, operation{
 		id: "putTimeout", method: http.MethodPut, path: functionPath + "/timeout", needs: needDeploy,
 		summary: "Change the timeout or the entry point",
@@ -46,9 +48,18 @@ func (s *Server) addFunctions() {
 // NewFunctionForm describes, for the OpenAPI document, the form that creates a function whose code is a zip.
 type NewFunctionForm struct {
 	Name        string `json:"name"`
-	Language    string `json:"language,omitempty" enum:"python,nodejs,go,php,ruby"`
+	Language    string `json:"language,omitempty" enum:"python,nodejs,go,php,ruby,auto" doc:"auto goes by the zip's files"`
 	Environment string `json:"environment,omitempty" doc:"An Environment of the tenant's, in place of language"`
 	ArchiveForm
+}
+
+// ReplacementForm describes, for the OpenAPI document, the form that gives a function a new zip.
+type ReplacementForm struct {
+	ArchiveForm
+	Replaces int    `json:"replaces,omitempty"`
+	UID      string `json:"uid,omitempty"`
+	Stage    string `json:"stage,omitempty"`
+	Preview  bool   `json:"preview,omitempty"`
 }
 
 func (s *Server) createFunction(r *request) (api.Created, error) {
@@ -68,15 +79,26 @@ func (s *Server) createFunction(r *request) (api.Created, error) {
 	if err != nil {
 		return api.Created{}, err
 	}
-	return api.Created{Summary: s.summarize(r, f), HTTPTrigger: f.Trigger.Name, Live: f.Live}, nil
+	out := api.Created{Summary: s.summarize(r, f), Live: f.Live, Unchecked: f.Unchecked}
+	if f.Trigger != nil {
+		out.HTTPTrigger = f.Trigger.Name
+	}
+	return out, nil
 }
 
 func (r *request) readNewFunction() (deploy.NewFunction, error) {
-	var in api.NewFunction
+	var in struct {
+		api.NewFunction
+		// These are read only to be refused, since ignoring them would put the code into production.
+		Stage   string `json:"stage"`
+		Preview bool   `json:"preview"`
+	}
 	err := r.decode(&in)
 	r.startWorkTimeout()
+	changes := changesOf(in.Name, in.Settings)
+	changes.Terms = deploy.Terms{NoCheck: in.NoCheck, Stage: in.Stage, Preview: in.Preview}
 	return deploy.NewFunction{
-		Name: in.Name, Language: in.Language, Code: deploy.Code{Text: in.Code}, Changes: changesOf(in.Settings),
+		Name: in.Name, Language: in.Language, Code: r.deployable(deploy.Code{Text: in.Code}), Changes: changes,
 	}, err
 }
 
@@ -85,10 +107,10 @@ func (r *request) readNewFunctionForm() (deploy.NewFunction, error) {
 	if err != nil {
 		return deploy.NewFunction{}, err
 	}
-	settings, err := r.settingsIn(f)
+	in, err := r.replacementIn(f)
 	return deploy.NewFunction{
 		Name: f.Get("name"), Language: f.Get("language"), Environment: f.Get("environment"),
-		Code: f.code, Changes: changesOf(settings),
+		Code: r.deployable(f.code), Changes: changesWithTerms(f.Get("name"), in),
 	}, err
 }
 
@@ -97,11 +119,8 @@ func (s *Server) getFunction(r *request, _ *none) (api.Function, error) {
 	if err != nil {
 		return api.Function{}, err
 	}
-	out := api.Function{Summary: s.summarize(r, f), Build: api.Build{Status: buildStatus(f.Package)}}
-	if f.Package != nil {
-		out.Build.Log = f.Package.Status.BuildLog
-	}
-	out.Code, err = s.Functions.Code(r.ctx, f)
+	out := api.Function{Summary: s.summarize(r, f), Build: productionBuild(f)}
+	out.Code, err = s.Functions.Code(r.ctx, f, 0)
 	out.Raw = rawOf(f.Function)
 	return out, err
 }
@@ -111,21 +130,35 @@ func (r *request) updated(f *deploy.Function, err error) (api.Updated, error) {
 	if err != nil {
 		return api.Updated{}, err
 	}
-	return api.Updated{Updated: true, Summary: r.server.summarize(r, f), Live: f.Live}, nil
+	out := api.Updated{
+		Updated: true, Unchanged: f.Unchanged, Unchecked: f.Unchecked, Summary: r.server.summarize(r, f), Live: f.Live,
+	}
+	if f.Deployed != nil {
+		out.Deployed = new(r.server.revisionOf(r, f, f.Deployed))
+	}
+	return out, nil
 }
 
-func (s *Server) configure(r *request, in *api.Settings) (api.Updated, error) {
-	return r.updated(s.Functions.Configure(r.ctx, r.tenant, r.name(), changesOf(*in)))
+func (s *Server) configure(r *request, in *api.Patch) (api.Updated, error) {
+	changes := changesOf(r.name(), in.Settings)
+	changes.NoCheck = in.NoCheck
+	if changes.IsEmpty() {
+		if _, err := s.Functions.Find(r.ctx, r.tenant, r.name()); err != nil {
+			return api.Updated{}, err
+		}
+		return api.Updated{}, apierror.Invalid("the body names no setting; send any of entrypoint, route, methods, " +
+			"timeout, ttl, public, public_async, memory, env, secrets and secret_env")
+	}
+	return r.updated(s.Functions.Configure(r.ctx, r.tenant, r.name(), changes))
 }
 
 func (s *Server) putTimeout(r *request, in *api.NewTimeout) (api.Updated, error) {
-	return s.configure(r, &api.Settings{Timeout: in.Timeout, Entrypoint: in.Entrypoint})
+	changes := deploy.Changes{Timeout: in.Timeout, Entrypoint: in.Entrypoint}
+	return r.updated(s.Functions.Configure(r.ctx, r.tenant, r.name(), changes))
 }
 
 func (s *Server) putCode(r *request, in *api.Replacement) (api.Updated, error) {
-	changes := changesOf(in.Settings)
-	changes.Replaces = in.Replaces
-	return r.updated(s.Functions.Replace(r.ctx, r.tenant, r.name(), deploy.Code{Text: in.Code}, changes))
+	return r.replace(deploy.Code{Text: in.Code}, *in)
 }
 
 func (s *Server) putArchive(r *request) (api.Updated, error) {
@@ -137,11 +170,16 @@ func (s *Server) putArchive(r *request) (api.Updated, error) {
 	if err != nil {
 		return api.Updated{}, err
 	}
-	settings, err := r.settingsIn(f)
+	in, err := r.replacementIn(f)
 	if err != nil {
 		return api.Updated{}, err
 	}
-	return r.updated(s.Functions.Replace(r.ctx, r.tenant, r.name(), f.code, changesOf(settings)))
+	return r.replace(f.code, in)
+}
+
+func (r *request) replace(code deploy.Code, in api.Replacement) (api.Updated, error) {
+	changes := changesWithTerms(r.name(), in)
+	return r.updated(r.server.Functions.Replace(r.ctx, r.tenant, r.name(), r.deployable(code), changes))
 }
 
 func (s *Server) deleteFunction(r *request, _ *none) (api.DeletedFunction, error) {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"testing"
@@ -24,7 +25,8 @@ func TestTheLifeOfAFunction(t *testing.T) {
 		Name: "hello", Namespace: u.tenant.Name, Language: "python", Environment: "python-env", Package: "hello-pkg", Revision: 1,
 		Entrypoint: "main.main", Timeout: 60, SourceType: "code", Route: route, Methods: []string{"GET"},
 		URL: "http://router.test" + route, Env: map[string]string{}, Secrets: []string{}, State: api.StateReady,
-		CreatedAt: created.CreatedAt, UpdatedAt: created.UpdatedAt,
+		UID: created.UID, CodeDigest: fmt.Sprintf("%x", sha256.Sum256([]byte("v1"))), SecretEnv: map[string]string{},
+		Stages: created.Stages, CreatedAt: created.CreatedAt, UpdatedAt: created.UpdatedAt,
 	}})
 	u.get("/functions/hello").want(200, `"code":"v1"`, `"kind":"Function"`, `"build":{"status":"none"`)
 
@@ -34,9 +36,9 @@ func TestTheLifeOfAFunction(t *testing.T) {
 	u.upload("PUT", "/functions/hello/archive", zip, "methods", "get, POST", "env", `{"A":"b"}`).
 		want(200, `"archive_filename":"code.zip"`, `"methods":["GET","POST"]`, `"env":{"A":"b"}`)
 	u.get("/functions/hello/revisions/2").want(200, `"code":"v2"`, `"current":false`)
-	u.send("POST", "/functions/hello/rollback", api.Rollback{Revision: 1}).want(200, `"revision":4`, `"public":false`)
+	u.send("POST", "/functions/hello/rollback", api.Rollback{Revision: 1}).want(200, `"package":"hello-pkg","revision":1`, `"public":false`)
 	u.get("/functions/hello").want(200, `"code":"v1"`)
-	u.send("POST", "/functions/hello/rollback", api.Rollback{Revision: 4}).refused(400, "is the current one")
+	u.send("POST", "/functions/hello/rollback", api.Rollback{Revision: 1}).refused(400, "is the current one")
 	u.get("/functions/hello/revisions/99").refused(404)
 
 	u.send("POST", "/timetriggers", api.NewSchedule{Name: "nightly", FunctionName: "hello", Cron: "0 1 * * *"}).want(201)

@@ -67,6 +67,14 @@ func (s *Server) describe(op operation, requests, answers map[string]any) *huma.
 		doc.Parameters = append(doc.Parameters, param("path", match[1], "string", ""))
 	}
 	doc.Parameters = append(doc.Parameters, op.params...)
+	if op.builds {
+		doc.Parameters = append(doc.Parameters,
+			param("header", "Prefer", "string", "With wait=N, a build that outlasts N seconds gives 202"))
+		doc.Responses[strconv.Itoa(http.StatusAccepted)] = &huma.Response{
+			Description: "The build goes on, and nothing is published",
+			Content:     s.content(map[string]any{jsonType: &api.Building{}}),
+		}
+	}
 	if requests != nil {
 		doc.RequestBody = &huma.RequestBody{Content: s.content(requests)}
 	}

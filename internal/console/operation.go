@@ -3,8 +3,11 @@ package console
 import (
 	"cmp"
 	"net/http"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 
 // operation is one method of one route. It both configures how the route is served, and documents it.
@@ -17,6 +20,8 @@ type operation struct {
 	whileSuspended bool
 	// isCall marks an operation that calls a function. The router holds it to the plan's limits for calls.
 	isCall bool
+	// builds marks an operation that takes code, and waits for its build.
+	builds bool
 	// memory is how many bytes the work can take. 0 means the default for a read or for a change.
 	memory int64
 	// readsJSON is set if the request has a JSON body, which is read whole.
@@ -28,6 +33,17 @@ type operation struct {
 }
 
 func (op operation) successStatus() int { return cmp.Or(op.status, http.StatusOK) }
+
+// timeout returns how long the work may take, once the body has been read.
+func (op operation) timeout() time.Duration {
+	switch {
+	case op.builds:
+		return deploy.MaxBuildWait + changeTimeout
+	case op.audited():
+		return changeTimeout
+	}
+	return workTimeout
+}
 
 // none is the body type of an operation that takes no body.
 type none struct{}

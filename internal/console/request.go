@@ -18,6 +18,8 @@ import (
 const (
 	// workTimeout bounds the work of any request that is no call and no stream.
 	workTimeout = 2 * time.Minute
+	// changeTimeout takes its place for a change, which may wait for loads.
+	changeTimeout = 5 * time.Minute
 	// retryPause is the Retry-After of a refusal for a shortage that soon passes.
 	retryPause = time.Second
 )
@@ -40,6 +42,8 @@ type request struct {
 	// consumed is set once the body has been read to its end.
 	consumed bool
 	cleanUps []func()
+	// upload holds what frees the upload's slot and its file.
+	upload []func()
 	// memory is nil until the request reserves some.
 	memory *fair.Reservation
 
@@ -52,6 +56,7 @@ type request struct {
 func (r *request) name() string { return r.PathValue("name") }
 
 func (r *request) cleanUp() {
+	r.endUpload()
 	for _, undo := range slices.Backward(r.cleanUps) {
 		undo()
 	}
@@ -60,7 +65,7 @@ func (r *request) cleanUp() {
 // startWorkTimeout starts the time that the rest of the request may take. It is called once the body has been read.
 func (r *request) startWorkTimeout() {
 	var cancel context.CancelFunc
-	r.ctx, cancel = context.WithTimeout(r.Context(), workTimeout)
+	r.ctx, cancel = context.WithTimeout(r.Context(), r.op.timeout())
 	r.cleanUps = append(r.cleanUps, cancel)
 }
 

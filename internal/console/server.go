@@ -118,6 +118,7 @@ func New(opts Options) *Server {
 	s.addIdentity()
 	s.addKeys()
 	s.addFunctions()
+	s.addBuilds()
 	s.addRevisions()
 	s.addCalls()
 	s.addStoredCalls()
@@ -181,7 +182,7 @@ func (s *Server) serve(op operation, do func(*request) error) http.HandlerFunc {
 			err = req.admit()
 		}
 		if err == nil {
-			err = do(req)
+			err = req.answerBuilding(do(req))
 		}
 		if err != nil {
 			s.fail(req, err)

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"encoding/json"
 	"strconv"
 	"strings"
@@ -10,12 +11,23 @@ import (
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 )
 
-// changesOf converts the settings of a request for the writer.
-func changesOf(s api.Settings) deploy.Changes {
-	return deploy.Changes{
-		Entrypoint: s.Entrypoint, Route: s.Route, Methods: s.Methods, Timeout: s.Timeout, TTL: s.TTL,
-		Public: s.Public, Memory: s.Memory, Env: s.Env, Secrets: s.Secrets, PublicAsync: s.PublicAsync,
+// changesOf converts the settings of a request about a function for the writer.
+func changesOf(function string, s api.Settings) deploy.Changes {
+	c := deploy.Changes{
+		Entrypoint: s.Entrypoint, Methods: s.Methods, Timeout: s.Timeout, TTL: s.TTL, Memory: s.Memory,
+		Public: s.Public, PublicAsync: s.PublicAsync, Env: s.Env, Secrets: s.Secrets, SecretEnv: s.SecretEnv,
 	}
+	if s.Route != nil {
+		c.Route = cmp.Or(strings.TrimSpace(*s.Route), "/"+function)
+	}
+	return c
+}
+
+// changesWithTerms is changesOf for a request that brings code.
+func changesWithTerms(function string, in api.Replacement) deploy.Changes {
+	c := changesOf(function, in.Settings)
+	c.Terms = deploy.Terms{NoCheck: in.NoCheck, Stage: in.Stage, Preview: in.Preview, Replaces: in.Replaces, UID: in.UID}
+	return c
 }
 
 // ArchiveForm describes, for the OpenAPI document, a form that has a zip and [api.Settings].
@@ -30,66 +42,88 @@ type ArchiveForm struct {
 	Memory     string `json:"memory,omitempty"`
 	Env        string `json:"env,omitempty" doc:"A JSON object"`
 	Secrets    string `json:"secrets,omitempty" doc:"With commas between them"`
+	SecretEnv  string `json:"secret_env,omitempty" doc:"A JSON object"`
+	NoCheck    bool   `json:"no_check,omitempty"`
 
 	PublicAsync bool `json:"public_async,omitempty"`
 }
 
-// settingsIn returns the settings in a form, and notes them for the audit trail.
-func (r *request) settingsIn(f *form) (api.Settings, error) {
-	s, err := f.settings()
+// replacementIn returns the fields of a form beside its zip, and notes them for the audit trail.
+func (r *request) replacementIn(f *form) (api.Replacement, error) {
+	in, err := f.replacement()
 	r.object = f.Get("name")
 	r.changes = append(r.changes, archiveField)
-	r.noteFields(s)
-	return s, err
+	r.noteFields(in)
+	return in, err
 }
 
-// settings parses the fields of a form. A blank ttl, memory or secrets clears that setting, and any other blank field
-// counts as left out.
-func (f *form) settings() (s api.Settings, err error) {
-	given := func(name string) *string {
-		if !f.Has(name) {
-			return nil
-		}
-		return new(f.Get(name))
+// replacement parses the fields of a form. A blank entrypoint, route, ttl, memory or secrets clears that setting, and
+// any other blank field counts as left out.
+func (f *form) replacement() (in api.Replacement, err error) {
+	in.Settings = api.Settings{
+		Entrypoint: f.text("entrypoint"), Route: f.text("route"), Methods: f.list("methods"),
+		TTL: f.text("ttl"), Memory: f.text("memory"), Secrets: f.list("secrets"),
 	}
-	list := func(name string) []string {
-		if !f.Has(name) {
-			return nil
-		}
-		return strings.FieldsFunc(strings.Join(f.Values[name], ","), func(r rune) bool { return r == ',' || r == ' ' })
-	}
-	s = api.Settings{
-		Entrypoint: given("entrypoint"), Route: f.Get("route"), Methods: list("methods"),
-		TTL: given("ttl"), Memory: given("memory"), Secrets: list("secrets"),
-	}
-	if timeout := f.Get("timeout"); timeout != "" {
-		if s.Timeout, err = strconv.Atoi(timeout); err != nil {
-			return s, apierror.Invalid("timeout is %.80q; write a whole number of seconds", timeout)
-		}
-	}
-	if s.Public, err = f.boolean("public"); err != nil {
-		s.Public = new(false) // the audit entry names the field even so
-		return s, err
-	}
-	if s.PublicAsync, err = f.boolean("public_async"); err != nil {
-		return s, err
-	}
-	env := []byte(f.Get("env"))
-	if len(env) > 0 && (countValues(env) > maxValues || json.Unmarshal(env, &s.Env) != nil) {
-		return s, apierror.Invalid(`env must be a JSON object of strings, such as {"MODE":"fast"}`)
-	}
-	return s, nil
+	in.Stage, in.UID = f.Get("stage"), f.Get("uid")
+	var noCheck, preview *bool
+	err = cmp.Or(
+		f.number("timeout", &in.Timeout),
+		f.number("replaces", &in.Replaces),
+		f.boolean("public", &in.Public),
+		f.boolean("public_async", &in.PublicAsync),
+		f.boolean("no_check", &noCheck),
+		f.boolean("preview", &preview),
+		f.variables("env", &in.Env),
+		f.variables("secret_env", &in.SecretEnv),
+	)
+	in.NoCheck = noCheck != nil && *noCheck
+	in.Preview = preview != nil && *preview
+	return in, err
 }
 
-// boolean returns nil for a field that is blank or missing.
-func (f *form) boolean(name string) (*bool, error) {
+// text returns nil for a field that is missing.
+func (f *form) text(name string) *string {
+	if !f.Has(name) {
+		return nil
+	}
+	return new(f.Get(name))
+}
+
+// list returns nil for a field that is missing.
+func (f *form) list(name string) []string {
+	if !f.Has(name) {
+		return nil
+	}
+	return strings.FieldsFunc(strings.Join(f.Values[name], ","), func(r rune) bool { return r == ',' || r == ' ' })
+}
+
+func (f *form) number(name string, into *int) (err error) {
+	if text := f.Get(name); text != "" {
+		if *into, err = strconv.Atoi(text); err != nil {
+			return apierror.Invalid("%s is %.80q; write a whole number", name, text)
+		}
+	}
+	return nil
+}
+
+// boolean sets a field that is wrong to false, so that the audit entry names it even so.
+func (f *form) boolean(name string, into **bool) error {
 	text := f.Get(name)
 	if text == "" {
-		return nil, nil
+		return nil
 	}
 	value, err := strconv.ParseBool(text)
+	*into = &value
 	if err != nil {
-		return nil, apierror.Invalid("%s is %.80q; write true or false", name, text)
+		return apierror.Invalid("%s is %.80q; write true or false", name, text)
 	}
-	return &value, nil
+	return nil
+}
+
+func (f *form) variables(name string, into *map[string]*string) error {
+	data := []byte(f.Get(name))
+	if len(data) > 0 && (countValues(data) > maxValues || json.Unmarshal(data, into) != nil) {
+		return apierror.Invalid(`%s must be a JSON object of strings, such as {"MODE":"FAST"}`, name)
+	}
+	return nil
 }

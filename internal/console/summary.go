@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -13,27 +14,28 @@ import (
 )
 
 func (s *Server) summarize(r *request, f *deploy.Function) api.Summary {
-	current := f.CurrentRevision()
+	settings := f.Production().Settings
 	out := api.Summary{
-		Name:            f.Name,
-		Namespace:       f.Namespace,
-		Language:        string(f.Language()),
-		Environment:     f.Spec.Environment.Name,
-		Package:         current.Package,
-		Revision:        current.Number,
-		Entrypoint:      current.Entrypoint,
-		Timeout:         int(f.Spec.CallTimeout().Seconds()),
-		SourceType:      sourceType(current.Filename),
-		ArchiveFilename: current.Filename,
-		Methods:         []string{},
-		Public:          !f.Settings.Private(f.Function),
-		PublicAsync:     f.Settings.StoresPublicCalls(f.Function),
-		Env:             map[string]string{},
-		Secrets:         []string{},
-		CreatedAt:       f.CreationTimestamp.UTC(),
-		UpdatedAt:       f.UpdatedAt().UTC(),
-		ExpiresAt:       orNull(f.ExpiresAt()),
+		Name:        f.Name,
+		UID:         string(f.UID),
+		Namespace:   f.Namespace,
+		Language:    string(f.Language()),
+		Environment: f.Spec.Environment.Name,
+		Package:     f.Spec.Package.PackageRef.Name,
+		Revision:    f.CurrentRevision(),
+		Entrypoint:  f.Spec.Package.FunctionName,
+		Timeout:     int(f.Spec.CallTimeout().Seconds()),
+		Methods:     []string{},
+		Public:      !f.Settings.Private(f.Function),
+		PublicAsync: f.Settings.StoresPublicCalls(f.Function),
+		Memory:      settings.Memory,
+		CreatedAt:   f.CreationTimestamp.UTC(),
+		UpdatedAt:   f.UpdatedAt().UTC(),
+		ExpiresAt:   orNull(f.ExpiresAt()),
 	}
+	out.Env, out.Secrets, out.SecretEnv = deploy.Variables(settings.Variables)
+	out.ArchiveFilename, out.CodeDigest = f.CodeOf(f.Published())
+	out.SourceType = sourceType(out.ArchiveFilename)
 	out.State, out.Message = stateOf(f)
 	out.AppURL = s.appURL(r.tenant, f.Name)
 	if f.Trigger != nil {
@@ -45,28 +47,25 @@ func (s *Server) summarize(r *request, f *deploy.Function) api.Summary {
 		}
 		out.URL = s.routerURL(r.tenant) + strings.TrimSuffix(out.Route, "*")
 	}
-	if f.Settings != nil {
-		out.Memory = f.Settings.Spec.Memory
-		for _, v := range f.Settings.For(f.Package).Spec.Variables {
-			if v.SecretKeyRef == nil {
-				out.Env[v.Name] = v.Value
-			} else if v.SecretKeyRef.Name == deploy.SecretName {
-				out.Secrets = append(out.Secrets, v.SecretKeyRef.Key)
-			}
-		}
-	}
 	return out
 }
 
+// stateOf returns the state of the code in production.
 func stateOf(f *deploy.Function) (state, message string) {
-	switch buildStatus(f.Package) {
-	case fissionv1.BuildPending, fissionv1.BuildRunning:
+	published := f.Published()
+	switch status := productionBuild(f).Status; {
+	case deploy.Unbuilt(published):
+		return api.StateBuildFailed, deploy.FailureOf(published)
+	case deploy.FailureOf(published) != "":
+		return api.StateFailed, deploy.FailureOf(published)
+	case status == fissionv1.BuildPending, status == fissionv1.BuildRunning:
 		return api.StateBuilding, ""
-	case fissionv1.BuildFailed:
+	case status == fissionv1.BuildFailed && f.Package.Spec.Deployment.Digest() != "":
+		return api.StateBuildFailed, "The build failed; its log says why. The last good build still runs."
+	case status == fissionv1.BuildFailed:
 		return api.StateBuildFailed, "The build failed; its log says why."
-	}
-	if f.HasPendingSettings() {
-		return api.StateBuilding, ""
+	case f.Loaded && f.Deployed != nil && published != nil && f.Deployed.Name == published.Name:
+		return api.StateReady, "" // the Function's status may not say so yet
 	}
 	if c := notReady(f.Status.Conditions, f.Generation); c != nil && c.Reason != "Building" {
 		return api.StateFailed, c.Message
@@ -83,12 +82,30 @@ func notReady(conditions []metav1.Condition, generation int64) *metav1.Condition
 	return c
 }
 
-// buildStatus returns the state of a Package's build. pkg may be nil.
-func buildStatus(pkg *fissionv1.Package) string {
-	if pkg == nil || pkg.Spec.Source.Digest() == "" {
-		return fissionv1.BuildNone
+// productionBuild returns the build of the code in production. A version that holds its code decides the status.
+func productionBuild(f *deploy.Function) api.Build {
+	build := buildOf(f.Package)
+	switch v := f.Published(); {
+	case !deploy.HasMirror(v):
+	case deploy.Unbuilt(v):
+		build = api.Build{Status: fissionv1.BuildFailed, Log: cmp.Or(build.Log, deploy.FailureOf(v))}
+	case v.Spec.Code.Source != nil:
+		build.Status = fissionv1.BuildSucceeded
+	default:
+		build.Status = fissionv1.BuildNone
 	}
-	return pkg.BuildState()
+	return build
+}
+
+// buildOf returns a Package's build. pkg may be nil.
+func buildOf(pkg *fissionv1.Package) api.Build {
+	switch {
+	case pkg == nil:
+		return api.Build{Status: fissionv1.BuildNone}
+	case pkg.Spec.Source.Digest() == "":
+		return api.Build{Status: fissionv1.BuildNone, Log: pkg.Status.BuildLog}
+	}
+	return api.Build{Status: pkg.BuildState(), Log: pkg.Status.BuildLog}
 }
 
 func sourceType(filename string) string {

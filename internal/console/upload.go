@@ -44,7 +44,7 @@ func (file) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{Type: huma.TypeString, Format: "binary", Description: "A zip"}
 }
 
-// form is a multipart body. Its archive is on the disk until the request ends.
+// form is a multipart body. Its archive is on the disk until endUpload.
 type form struct {
 	url.Values
 	code deploy.Code
@@ -55,7 +55,7 @@ func (r *request) isForm() bool {
 	return mediaType == formType
 }
 
-// readForm reads a multipart body that has a zip. It holds one of the tenant's upload slots until the request ends.
+// readForm reads a multipart body that has a zip. It holds one of the tenant's upload slots until endUpload.
 func (r *request) readForm() (*form, error) {
 	noArchive := apierror.Invalid(
 		"archive is missing; send a zip in that field of a multipart form, as curl -F archive=@code.zip does")
@@ -70,7 +70,7 @@ func (r *request) readForm() (*form, error) {
 		return nil, archiveTooLarge(limit)
 	}
 	slot := r.server.uploads.Reserve(r.tenant.Name, func() { r.cancel(errEvicted) })
-	r.cleanUps = append(r.cleanUps, slot.Release)
+	r.upload = append(r.upload, slot.Release)
 	if err := slot.Resize(r.Context(), 1, 0); err != nil {
 		return nil, apierror.TooManyRequests(retryPause,
 			"too many uploads are under way, of which a tenant can have %d; try again when one has ended",
@@ -93,6 +93,14 @@ func (r *request) readForm() (*form, error) {
 	}
 	r.startWorkTimeout()
 	return f, nil
+}
+
+// endUpload frees the upload's slot and its file, if the request still has them.
+func (r *request) endUpload() {
+	for _, free := range r.upload {
+		free()
+	}
+	r.upload = nil
 }
 
 func (r *request) readParts(body *meteredBody, parts *multipart.Reader, f *form, limit int64) error {
@@ -156,13 +164,13 @@ func archiveTooLarge(limit int64) error {
 			"leave out what the function does not need, and let the build install dependencies", size)
 }
 
-// spool copies an archive to a temporary file, which lasts until the request ends.
+// spool copies an archive to a temporary file, which lasts until endUpload.
 func (r *request) spool(content io.Reader, limit int64) (*io.SectionReader, error) {
 	spooled, err := os.CreateTemp(r.server.Scratch, "upload")
 	if err != nil {
 		return nil, apierror.Unavailable("the console's disk", err)
 	}
-	r.cleanUps = append(r.cleanUps, func() { _ = spooled.Close() })
+	r.upload = append(r.upload, func() { _ = spooled.Close() })
 	_ = os.Remove(spooled.Name()) // the open file stays readable, and a crash leaves nothing behind
 	size, err := io.Copy(spooled, datadir.Guard(r.server.Scratch, io.LimitReader(content, limit+1)))
 	switch {

@@ -26,6 +26,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 )
 
@@ -131,6 +132,17 @@ type Observers struct{ Silent bool }
 
 // Await reports whether the change is confirmed.
 func (o Observers) Await(context.Context, live.Change) bool { return !o.Silent }
+
+// Loader loads with a function of the test's. With none, every version loads.
+type Loader func(ctx context.Context, key versions.Key) error
+
+// Load implements [versions.Loader].
+func (l Loader) Load(ctx context.Context, _ string, key versions.Key) error {
+	if l == nil {
+		return nil
+	}
+	return l(ctx, key)
+}
 
 // Logs has no lines to drop.
 type Logs struct{}

@@ -327,6 +327,10 @@ rules:
   - apiGroups: [""]
     resources: ["secrets", "configmaps"]
     verbs: ["list", "watch"]
+  # Makes the Package of a published version, if that is missing.
+  - apiGroups: ["fission.io"]
+    resources: ["packages"]
+    verbs: ["create"]
   # Reads code, which its cache leaves out, and writes the result of a build.
   - apiGroups: ["fission.io"]
     resources: ["packages"]
@@ -359,10 +363,10 @@ rules:
   - apiGroups: ["fission.io"]
     resources: ["functions", "httptriggers", "packages", "timetriggers"]
     verbs: ["get", "list", "delete"]
-  # Checks that time once more, and deletes the settings too.
+  # Checks that time once more, ends it for a create that was cut short, and deletes the settings too.
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]
-    verbs: ["get", "list", "delete"]
+    verbs: ["get", "list", "patch", "delete"]
   # Moves the revisions and variables of an earlier release into versions.
   - apiGroups: ["tenon.dev"]
     resources: ["functionsettings"]

@@ -18,8 +18,8 @@ const (
 
 // Settings are what a function has beside its code. A field that is left out stays as it is.
 type Settings struct {
-	Entrypoint *string            `json:"entrypoint,omitempty" doc:"By default main.main for Python and main for Node.js; the other languages find their handler"`
-	Route      string             `json:"route,omitempty" doc:"A path, which is placed under the tenant's prefix. {name} is a variable, and a final /* takes every path below"`
+	Entrypoint *string            `json:"entrypoint,omitempty" doc:"By default main.main for Python and main for Node.js; the other languages find their handler. Blank for the default"`
+	Route      *string            `json:"route,omitempty" doc:"A path, which is placed under the tenant's prefix. {name} is a variable, and a final /* takes every path below. Blank for the default"`
 	Methods    []string           `json:"methods,omitempty" doc:"GET by default"`
 	Timeout    int                `json:"timeout,omitempty" doc:"In seconds, 60 by default"`
 	TTL        *string            `json:"ttl,omitempty" doc:"When the function is deleted, from now: 30m, 12h, 7d. Blank for never"`
@@ -31,6 +31,12 @@ type Settings struct {
 	SecretEnv map[string]*string `json:"secret_env,omitempty" doc:"Variables to take from secrets of other names. null removes one, and the others stay"`
 
 	PublicAsync *bool `json:"public_async,omitempty" doc:"Whether callers with no credential may have calls stored, with Prefer: respond-async. False by default"`
+}
+
+// Patch is the body of PATCH /functions/{name}.
+type Patch struct {
+	Settings
+	NoCheck bool `json:"no_check,omitempty" doc:"Switch to the new revision without loading it first"`
 }
 
 // NewFunction is the JSON body of POST /functions, which creates a function whose code is one text.
@@ -70,7 +76,7 @@ type Summary struct {
 	Language        string            `json:"language" doc:"Blank for an image that Tenon does not know"`
 	Environment     string            `json:"environment"`
 	Package         string            `json:"package"`
-	Revision        int               `json:"revision" doc:"The one in production"`
+	Revision        int               `json:"revision" doc:"The one in production. 0 while the Function runs as it is written"`
 	CodeDigest      string            `json:"code_digest" doc:"Identifies the code's files. Blank if it is not known"`
 	Entrypoint      string            `json:"entrypoint"`
 	Timeout         int               `json:"timeout"`
@@ -131,6 +137,7 @@ type Building struct {
 type Created struct {
 	Summary
 	HTTPTrigger string `json:"httptrigger"`
+	Unchecked   string `json:"unchecked,omitempty" doc:"Why the code has not been loaded, although no_check was not set"`
 	Live        bool   `json:"live" doc:"False if a router did not have the change within 5 s"`
 }
 
@@ -138,6 +145,7 @@ type Created struct {
 type Updated struct {
 	Updated   bool      `json:"updated"`
 	Unchanged bool      `json:"unchanged" doc:"Set if all was as asked already, so that nothing was written"`
+	Unchecked string    `json:"unchecked,omitempty" doc:"Why the code has not been loaded, although no_check was not set"`
 	Deployed  *Revision `json:"deployed,omitempty" doc:"The revision that the request has made or picked"`
 	Summary
 	Live bool `json:"live" doc:"False if a router did not have the change within 5 s"`

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -8,57 +9,95 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
-// An update of the code is several writes, and its build may fail. "Access" is who can call a function, on
-// which route and methods, and which secrets it gets. So that the access which came with one version of the code
-// never applies to another version, an update has three steps:
+// "Access" is who can call a function, and on which route and methods. It is no part of a version. So that the access
+// which comes with one version never applies to another, a deploy has three steps once its version has loaded:
 //
 //  1. What narrows access is written, and confirmed by the routers and the executor.
-//     What widens it, and the variables, are recorded as pending for the new Package.
-//  2. The Function is pointed at that Package. Its instances get the pending variables.
-//  3. Once the Package is built, and no call can reach the old code, the pending settings are applied.
+//  2. The version is published, and confirmed.
+//  3. What widens access is written.
 //
-// Wherever an update stops, the code that serves has no more access than it was given.
+// Wherever a deploy stops, the version that serves has no more access than it was given.
 
-// accessOf returns who can call f, and which secrets it gets.
+// accessOf returns who can call f.
 func accessOf(f *Function) *tenonv1.Access {
 	access := &tenonv1.Access{PublicAsync: f.Settings.StoresPublicCalls(f.Function)}
 	if f.Trigger != nil {
 		access.Public = !f.Settings.Private(f.Function)
 		access.Route, access.Methods = RouteOf(&f.Trigger.Spec), f.Trigger.Spec.AllMethods()
 	}
-	if f.Settings != nil {
-		access.Secrets = secretsIn(f.Settings.Spec.Variables)
-	}
 	return access
 }
 
-// secretsIn returns the names of the console's secrets that the variables hold.
-func secretsIn(variables []fissionv1.Variable) (names []string) {
-	for _, v := range variables {
-		if ref := v.SecretKeyRef; ref != nil && ref.Name == SecretName {
-			names = append(names, ref.Key)
-		}
-	}
-	return names
+// editable returns f with copies of its settings and its trigger. The settings are never nil.
+func editable(t tenant.Tenant, f *Function) *Function {
+	edited := *f
+	edited.Settings, edited.Trigger = ownSettings(t, f), f.Trigger.DeepCopy()
+	return &edited
 }
 
-// restrictAccess takes from f, in memory, the access that an earlier revision did not have. had is nil for a revision
+// ownSettings returns a copy of a function's settings, or new ones. Settings that are left from an earlier function of
+// the name are taken over, without their expiry and their stages.
+func ownSettings(t tenant.Tenant, f *Function) *tenonv1.FunctionSettings {
+	settings := cmp.Or(f.Settings.DeepCopy(), &tenonv1.FunctionSettings{ObjectMeta: labelledMeta(t, f.Name, f.Name)})
+	if !settings.MadeFor(f.Function) {
+		if f.Settings.Awaited(f.Function) {
+			settings.Spec.Public = new(false) // the function has been private while it lacked its settings
+		}
+		pair := f.Annotations[tenonv1.PairAnnotation]
+		metav1.SetMetaDataAnnotation(&settings.ObjectMeta, tenonv1.PairAnnotation, pair)
+		settings.Spec.ExpiresAt = nil
+		settings.Spec.Stages = nil
+		delete(settings.Annotations, deletingAnnotation)
+	}
+	return settings
+}
+
+// withAccess returns f as the changes of its access and its time to live would leave it. It writes nothing.
+func (w *Writer) withAccess(ctx context.Context, t tenant.Tenant, f *Function, c *Changes) (*Function, error) {
+	after := editable(t, f)
+	if after.Trigger == nil && c.changesRoute() {
+		after.Trigger = newTrigger(t, f.Name)
+	}
+	if err := c.applyToAccess(t, after); err != nil {
+		return nil, err
+	}
+	return after, w.checkTrigger(ctx, t, f.Trigger, after.Trigger)
+}
+
+// narrowed returns what step 1 writes: wanted, without anything that gives more access than before has.
+func narrowed(t tenant.Tenant, before, wanted *Function) *Function {
+	f := editable(t, wanted)
+	if before.Settings.Private(before.Function) && !f.Settings.Private(f.Function) {
+		f.Settings.Spec.Public = new(false)
+	}
+	if !before.Settings.StoresPublicCalls(before.Function) && f.Settings.StoresPublicCalls(f.Function) {
+		f.Settings.Spec.PublicAsync = new(false)
+	}
+	f.Trigger = before.Trigger.DeepCopy()
+	if f.Trigger != nil {
+		setRoute(&f.Trigger.Spec, "", intersect(f.Trigger.Spec.AllMethods(), wanted.Trigger.Spec.AllMethods()))
+	}
+	return f
+}
+
+// restrictAccess takes from f, in memory, the access that an earlier version did not have. had is nil for a version
 // that has no record of its access.
 func restrictAccess(f *Function, had *tenonv1.Access) {
 	if had == nil {
 		return
 	}
 	spec := &f.Settings.Spec
-	spec.Variables = slices.DeleteFunc(spec.Variables, func(v fissionv1.Variable) bool {
-		ref := v.SecretKeyRef
-		return ref != nil && ref.Name == SecretName && !slices.Contains(had.Secrets, ref.Key)
-	})
 	if !had.PublicAsync && f.Settings.StoresPublicCalls(f.Function) {
 		spec.PublicAsync = new(false)
 	}
@@ -95,99 +134,81 @@ func setRoute(spec *fissionv1.HTTPTriggerSpec, route string, methods []string) {
 	}
 }
 
-// stageAccess prepares step 1. It turns after, which has new code, into what may be written while the old code still
-// serves: the variables, and all that widens access, move into the pending settings. It reports whether access narrows.
-func stageAccess(before, after *Function, rollback bool) (narrows bool) {
-	spec := &after.Settings.Spec
-	pending := &tenonv1.PendingSettings{
-		Package: after.Package.Name, Digest: tenonv1.CodeDigest(after.Package), Variables: spec.Variables,
-	}
-	spec.Pending = nil
-	spec.Variables = nil
-	if before.Settings != nil {
-		spec.Variables = before.Settings.Spec.Variables
-	}
-	secrets := secretsIn(spec.Variables)
-	narrows = len(intersect(secrets, secretsIn(pending.Variables))) < len(secrets)
-
-	wasPrivate := before.Settings.Private(before.Function)
-	private := after.Settings.Private(after.Function)
-	if wasPrivate && !private {
-		spec.Public = new(false)
-		pending.Public = true
-	}
-	narrows = narrows || private && !wasPrivate
-	if after.Settings.StoresPublicCalls(after.Function) && !before.Settings.StoresPublicCalls(before.Function) {
-		spec.PublicAsync = new(false)
-		pending.PublicAsync = true
-	}
-
-	if wanted := after.Trigger; wanted != nil {
-		after.Trigger = before.Trigger.DeepCopy()
-		if after.Trigger != nil {
-			had := after.Trigger.Spec.AllMethods()
-			kept := intersect(had, wanted.Spec.AllMethods())
-			setRoute(&after.Trigger.Spec, "", kept)
-			narrows = narrows || len(kept) < len(had)
-		}
-		if after.Trigger == nil || !sameRoute(&after.Trigger.Spec, &wanted.Spec) {
-			pending.Route, pending.Methods = RouteOf(&wanted.Spec), wanted.Spec.Methods
-		}
-	}
-	if rollback && !private && pending.Route != "" {
-		// The present route came with later code, so the function stays private until the earlier route is back.
-		spec.Public = new(false)
-		pending.Public = true
-		narrows = true
-	}
-	widens := pending.Public || pending.PublicAsync || pending.Route != ""
-	if widens || !equality.Semantic.DeepEqual(pending.Variables, spec.Variables) {
-		spec.Pending = pending
-	}
-	return narrows
+// differs reports whether saveAccess would write anything.
+func differs(before, after *Function) bool {
+	return settingsDiffer(before, after) || triggerDiffers(before.Trigger, after.Trigger)
 }
 
-func sameRoute(a, b *fissionv1.HTTPTriggerSpec) bool {
-	return RouteOf(a) == RouteOf(b) && slices.Equal(a.AllMethods(), b.AllMethods())
+func settingsDiffer(before, after *Function) bool {
+	switch {
+	case after.Settings == nil:
+		return false
+	case before.Settings == nil:
+		return !equality.Semantic.DeepEqual(after.Settings.Spec, tenonv1.FunctionSettingsSpec{})
+	}
+	return !before.Settings.MadeFor(before.Function) ||
+		!equality.Semantic.DeepEqual(before.Settings.Spec, after.Settings.Spec)
 }
 
-// amendPending applies a change of the settings alone to the pending settings too, so that the change is not undone
-// when the code that is being built goes live.
-func (c *Changes) amendPending(pending *tenonv1.PendingSettings) (err error) {
-	if c.Public != nil {
-		pending.Public = false
+func triggerDiffers(before, after *fissionv1.HTTPTrigger) bool {
+	return after != nil && (before == nil || !equality.Semantic.DeepEqual(before.Spec, after.Spec))
+}
+
+// checkTrigger refuses a route that the function cannot have, before anything is written.
+func (w *Writer) checkTrigger(ctx context.Context, t tenant.Tenant, before, after *fissionv1.HTTPTrigger) error {
+	if !triggerDiffers(before, after) {
+		return nil
 	}
-	if c.PublicAsync != nil {
-		pending.PublicAsync = false
+	if err := w.checkRoute(ctx, t, after); err != nil || before != nil {
+		return err
 	}
-	if c.Route != "" {
-		pending.Route = ""
+	return w.checkQuota(ctx, t, quota.HTTPTriggers())
+}
+
+// saveAccess writes the settings and the trigger, in the order that never has the function public on the wrong route.
+func (o *Objects) saveAccess(ctx context.Context, before, after *Function) error {
+	if after.Settings.Private(after.Function) {
+		if err := o.saveSettings(ctx, before, after); err != nil {
+			return err
+		}
+		return o.saveTrigger(ctx, before.Trigger, after.Trigger)
 	}
-	if len(c.Methods) > 0 {
-		pending.Methods = nil
+	if err := o.saveTrigger(ctx, before.Trigger, after.Trigger); err != nil {
+		return err
 	}
-	if c.Env != nil || c.Secrets != nil {
-		pending.Variables, err = c.mergeVariables(pending.Variables)
+	return o.saveSettings(ctx, before, after)
+}
+
+func (o *Objects) saveSettings(ctx context.Context, before, after *Function) error {
+	switch {
+	case !settingsDiffer(before, after):
+		after.Settings = before.Settings
+		return nil
+	case before.Settings != nil:
+		return o.Client.Update(ctx, after.Settings)
+	}
+	err := quota.Create(ctx, o.Client, after.Settings)
+	if apierrors.IsAlreadyExists(err) {
+		return conflict(after.Name)
 	}
 	return err
 }
 
-// confirmNarrowed waits until the routers and the executor have the narrower access of after, with the code of before.
-// It fails if one of them does not confirm that in time.
-func (w *Writer) confirmNarrowed(ctx context.Context, before, after *Function) error {
-	staged := &Function{Function: before.Function, Settings: after.Settings, Trigger: after.Trigger}
-	w.awaitLive(ctx, staged)
-	if !staged.Live {
-		return unconfirmed("the narrower access is saved")
+func (o *Objects) saveTrigger(ctx context.Context, before, after *fissionv1.HTTPTrigger) error {
+	switch {
+	case !triggerDiffers(before, after):
+		return nil
+	case before == nil:
+		return o.createNew(ctx, "HTTP trigger", after)
 	}
-	return nil
+	return o.Client.Patch(ctx, after, client.MergeFrom(before))
 }
 
-// unconfirmed returns the refusal of an update whose code was not written. what says what has been saved.
-func unconfirmed(what string) error {
+// unconfirmed returns the refusal of a change that stops half-way, since an observer is behind. done says what has been
+// saved, and undone what has not.
+func unconfirmed(done, undone string) error {
 	return &apierror.Error{
 		Status: http.StatusServiceUnavailable, RetryAfter: time.Second,
-		Message: what + ", but a router or the controller has not confirmed it, so the code is unchanged; " +
-			"send it again",
+		Message: done + ", but a router or the controller has not confirmed it, so " + undone + "; send it again",
 	}
 }

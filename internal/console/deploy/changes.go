@@ -2,7 +2,6 @@ package deploy
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -15,30 +14,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/call/route"
+	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
 )
 
 // The limits of the fields.
 const (
-	maxName        = 57
-	maxObjectName  = 63
-	maxTimeout     = 24 * 60 * 60
-	maxEntrypoint  = 1024
-	maxRoute       = 1024
-	maxTTL         = 3650 * 24 * time.Hour
-	minMemory      = 32 << 20
-	maxEnvironment = 128 << 10
+	maxName       = 57
+	maxObjectName = 63
+	maxTimeout    = 24 * 60 * 60
+	maxEntrypoint = 1024
+	maxRoute      = 1024
+	maxTTL        = 3650 * 24 * time.Hour
+	minMemory     = 32 << 20
 )
 
 var (
-	namePattern     = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
-	ttlPattern      = regexp.MustCompile(`^([0-9]{1,9})([mhd])$`)
-	variablePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
-	memoryPattern   = regexp.MustCompile(`^([1-9][0-9]{0,5})(Mi|Gi|M|G)B?$`)
+	namePattern   = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`)
+	ttlPattern    = regexp.MustCompile(`^([0-9]{1,9})([mhd])$`)
+	memoryPattern = regexp.MustCompile(`^([1-9][0-9]{0,5})(Mi|Gi|M|G)B?$`)
 )
 
 func checkName(name string, limit int) error {
@@ -91,6 +88,7 @@ func (w *Writer) limitsOf(t tenant.Tenant) functionLimits {
 
 // Changes are changes to the settings of a function. A field that is nil or zero leaves its setting as it is.
 type Changes struct {
+	// A blank Entrypoint is the default of the language.
 	Entrypoint *string
 	Timeout    int
 	// Route ends in /* to take every path below it too.
@@ -105,11 +103,54 @@ type Changes struct {
 	Env map[string]*string
 	// Secrets are all those that the function gets, as variables of their names.
 	Secrets []string
-	// Replaces, if set, is the revision that must still be the current one.
-	Replaces int
+	// SecretEnv sets variables to the secrets that it names, and removes those that are nil.
+	SecretEnv map[string]*string
+	Terms
+}
 
-	// evicts is set by Replace, when the new code fits the storage quota only without some old revisions.
-	evicts eviction
+// Terms say where a deploy goes, and on what conditions.
+type Terms struct {
+	// NoCheck skips the load.
+	NoCheck bool
+	// Stage gets the version. Blank means production, unless Preview is set: then no stage gets it.
+	Stage   string
+	Preview bool
+	// Replaces, if set, is the revision that production must still have, and UID the function that must still exist.
+	Replaces int
+	UID      string
+}
+
+// changesVersion reports whether the changes name anything that a version holds.
+func (c *Changes) changesVersion() bool {
+	return c.Entrypoint != nil || c.Timeout != 0 || c.Memory != nil || c.changesVariables()
+}
+
+func (c *Changes) changesRoute() bool { return c.Route != "" || len(c.Methods) > 0 }
+
+// IsEmpty reports whether the changes name no setting.
+func (c *Changes) IsEmpty() bool {
+	return !c.changesVersion() && !c.changesRoute() && c.Public == nil && c.PublicAsync == nil && c.TTL == nil
+}
+
+// applyToDefinition checks the changes of what a version holds, and returns d with them.
+func (c *Changes) applyToDefinition(
+	d Definition, language runtimes.Language, most functionLimits,
+) (_ Definition, err error) {
+	if err := c.applyToFunction(&d.Spec, most.timeout); err != nil {
+		return d, err
+	}
+	if c.Entrypoint != nil && d.Spec.Package.FunctionName == "" {
+		d.Spec.Package.FunctionName = defaultEntrypoint(language)
+	}
+	if c.Memory != nil {
+		if d.Settings.Memory, err = checkMemory(*c.Memory, most.memory); err != nil {
+			return d, err
+		}
+	}
+	if c.changesVariables() {
+		d.Settings.Variables, err = c.mergeVariables(d.Settings.Variables)
+	}
+	return d, err
 }
 
 func (c *Changes) applyToFunction(spec *fissionv1.FunctionSpec, longest int) error {
@@ -126,7 +167,7 @@ func (c *Changes) applyToFunction(spec *fissionv1.FunctionSpec, longest int) err
 		return apierror.Invalid("entrypoint must be one line of at most %d characters, such as main.main",
 			maxEntrypoint)
 	}
-	spec.Package.FunctionName = cmp.Or(strings.TrimSpace(*c.Entrypoint), spec.Package.FunctionName)
+	spec.Package.FunctionName = strings.TrimSpace(*c.Entrypoint)
 	return nil
 }
 
@@ -191,23 +232,24 @@ func RouteOf(spec *fissionv1.HTTPTriggerSpec) string {
 	return spec.RelativeURL
 }
 
-func (c *Changes) applyToSettings(spec *tenonv1.FunctionSettingsSpec, maxMemory int64) (err error) {
-	spec.Public = cmp.Or(c.Public, spec.Public)
-	spec.PublicAsync = cmp.Or(c.PublicAsync, spec.PublicAsync)
+// applyToAccess checks the changes that no version holds, and applies them to f's settings and trigger.
+func (c *Changes) applyToAccess(t tenant.Tenant, f *Function) (err error) {
+	spec := &f.Settings.Spec
+	if c.Public != nil && *c.Public == f.Settings.Private(f.Function) {
+		spec.Public = c.Public
+	}
+	if c.PublicAsync != nil && *c.PublicAsync != f.Settings.StoresPublicCalls(f.Function) {
+		spec.PublicAsync = c.PublicAsync
+	}
 	if c.TTL != nil {
 		if spec.ExpiresAt, err = ExpiryAfter(*c.TTL); err != nil {
 			return err
 		}
 	}
-	if c.Memory != nil {
-		if spec.Memory, err = checkMemory(*c.Memory, maxMemory); err != nil {
-			return err
-		}
+	if f.Trigger == nil || !c.changesRoute() {
+		return nil
 	}
-	if c.Env != nil || c.Secrets != nil {
-		spec.Variables, err = c.mergeVariables(spec.Variables)
-	}
-	return err
+	return c.applyToTrigger(t, &f.Trigger.Spec)
 }
 
 // checkMemory returns a size as a Kubernetes quantity, or "" for the default.
@@ -224,52 +266,4 @@ func checkMemory(text string, limit int64) (string, error) {
 	return "", apierror.Invalid(
 		"memory is %.80q; write a size such as 128Mi, from %dMi to %dMi, which is the most that the tenant can run",
 		text, minMemory>>20, limit>>20)
-}
-
-func checkVariableName(name string) error {
-	if !variablePattern.MatchString(name) {
-		return apierror.Invalid(
-			"%.80q cannot name a variable; use up to 128 letters, digits and _, with no digit first", name)
-	}
-	return nil
-}
-
-// mergeVariables applies Env and Secrets to a function's variables, and returns the result sorted by name.
-func (c *Changes) mergeVariables(old []fissionv1.Variable) ([]fissionv1.Variable, error) {
-	all := map[string]fissionv1.Variable{}
-	for _, v := range old {
-		if ref := v.SecretKeyRef; c.Secrets == nil || ref == nil || ref.Name != SecretName {
-			all[v.Name] = v
-		}
-	}
-	for name, value := range c.Env {
-		switch {
-		case value == nil:
-			delete(all, name)
-		case len(*value) > tenonv1.MaxVariableSize || strings.ContainsRune(*value, 0):
-			return nil, apierror.Invalid("the variable %.80s must have at most %d KiB, and no NUL",
-				name, tenonv1.MaxVariableSize>>10)
-		case slices.Contains(c.Secrets, name):
-			return nil, apierror.Invalid("%.80s is in both env and secrets; leave it out of one", name)
-		default:
-			if err := checkVariableName(name); err != nil {
-				return nil, err
-			}
-			all[name] = fissionv1.Variable{Name: name, Value: *value}
-		}
-	}
-	for _, name := range c.Secrets {
-		all[name] = fissionv1.Variable{Name: name, SecretKeyRef: &fissionv1.SecretKey{Name: SecretName, Key: name}}
-	}
-	var merged []fissionv1.Variable
-	size := 0
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		merged = append(merged, all[name])
-		size += len(name) + len(all[name].Value)
-	}
-	if len(merged) > tenonv1.MaxVariables || size > maxEnvironment {
-		return nil, apierror.Invalid("a function can have %d variables, of %d KiB together; put the rest in a file",
-			tenonv1.MaxVariables, maxEnvironment>>10)
-	}
-	return merged, nil
 }

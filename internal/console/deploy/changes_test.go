@@ -49,7 +49,7 @@ func FuzzRoute(f *testing.F) {
 func TestDerivedNamesAreValid(t *testing.T) {
 	for length := range maxObjectName {
 		for _, function := range []string{strings.Repeat("a", length+1), strings.Repeat("a-", length/2) + "a"} {
-			for _, name := range []string{packageName(function), triggerName(function)} {
+			for _, name := range []string{packageName(function, "digest"), triggerName(function)} {
 				if problems := validation.IsDNS1123Label(name); len(problems) > 0 {
 					t.Errorf("%s: %s", name, problems)
 				}

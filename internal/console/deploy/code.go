@@ -1,30 +1,25 @@
 package deploy
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"io"
 	"net/http"
 	"path"
 	"strings"
+	"time"
 	"unicode"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
-	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 const (
 	// maxCode is the most bytes that code can have as one text.
-	maxCode = unzip.MaxText
-	// filenameAnnotation is on each Package that the console makes. It holds the name of the uploaded zip, and is blank
-	// for code that is one text.
-	filenameAnnotation = "tenon.dev/archive-filename"
-	maxFilename        = 255
+	maxCode     = unzip.MaxText
+	maxFilename = 255
 )
 
 // Code is a function's source: Text, or else the zip in Archive with its Filename.
@@ -32,6 +27,10 @@ type Code struct {
 	Text     string
 	Archive  *io.SectionReader
 	Filename string
+	// Wait is how long the request waits for a build. nil means [MaxBuildWait].
+	Wait *time.Duration
+	// Done, unless it is nil, is called once the source is no longer read, before the wait for a build or a load.
+	Done func()
 }
 
 // ArchiveLimits returns the limits that a tenant's plan sets for a zip.
@@ -56,43 +55,66 @@ func (w *Writer) Inspect(t tenant.Tenant, zip *io.SectionReader) ([]string, erro
 	return files, nil
 }
 
-// storedCode is code that has been checked and stored, so that a Package can name it.
-type storedCode struct {
-	archive  fissionv1.Archive
-	filename string
-	// build is set if the archive is source that has to be built.
-	build  bool
-	evicts eviction
+// newCode is the code of a request. checkCode fills in what it finds out.
+type newCode struct {
+	Code
+	digest string
+	// build is set if the code is source that has to be built.
+	build bool
+	// modules are those of a Python zip.
+	modules pythonModules
+	// given is set once the source has been given back, and can no longer be read.
+	given bool
 }
 
-// store checks the code, and puts it into storage unless it fits into a Package.
-func (w *Writer) storeCode(
-	ctx context.Context, t tenant.Tenant, f *Function, code Code,
-) (result storedCode, err error) {
+// checkCode refuses code that f cannot have.
+func (w *Writer) checkCode(t tenant.Tenant, f *Function, c *newCode) (err error) {
 	language := f.Language()
-	result.build = language == runtimes.Go
+	c.build = language == runtimes.Go
 	switch {
-	case code.Archive != nil:
-		files, err := w.Inspect(t, code.Archive)
+	case f.Spec.Executor() == fissionv1.ExecutorContainer:
+		return apierror.Invalid("the function %q runs a container's image, and has no code to replace", f.Name)
+	case c.Archive != nil:
+		files, err := w.Inspect(t, c.Archive)
 		if err != nil {
-			return result, err
+			return err
 		}
 		hasBuilder := f.Environment != nil && f.Environment.Spec.Builder.Image != ""
-		result.build = result.build || language.NamesDependencies(files) || language == "" && hasBuilder
-		result.filename = cleanFilename(code.Filename)
-		err = w.putCode(ctx, t, f, &result, code.Archive)
-		return result, err
-	case strings.TrimSpace(strings.TrimPrefix(code.Text, "\uFEFF")) == "":
-		return result, apierror.Invalid("code is blank; send the function's source")
-	case len(code.Text) > maxCode:
-		return result, apierror.New(http.StatusRequestEntityTooLarge,
-			"code has %d bytes, and the limit is 1 MiB; send it as an archive", len(code.Text))
-	case len(code.Text) > fissionv1.MaxLiteralSize:
-		err = w.putCode(ctx, t, f, &result, textReader(code.Text))
-	default:
-		err = w.inlineCode(ctx, t, f, &result, code.Text)
+		c.build = c.build || language.NamesDependencies(files) || language == "" && hasBuilder
+		c.Filename = cleanFilename(c.Filename)
+		if language == runtimes.Python {
+			c.modules = modulesIn(c.Archive, files)
+		}
+	case strings.TrimSpace(strings.TrimPrefix(c.Text, "\uFEFF")) == "":
+		return apierror.Invalid("code is blank; send the function's source")
+	case len(c.Text) > maxCode:
+		return apierror.New(http.StatusRequestEntityTooLarge,
+			"code has %d bytes, and the limit is 1 MiB; send it as an archive", len(c.Text))
 	}
-	return result, err
+	if c.digest, err = unzip.Digest(c.content()); err != nil {
+		return apierror.Invalid("%v", err)
+	}
+	return nil
+}
+
+func (c *newCode) content() *io.SectionReader {
+	if c.Archive != nil {
+		return c.Archive
+	}
+	return io.NewSectionReader(strings.NewReader(c.Text), 0, int64(len(c.Text)))
+}
+
+// letGo gives the source back to the request.
+func (c *newCode) letGo() {
+	if !c.given && c.Done != nil {
+		c.Done()
+	}
+	c.given = true
+}
+
+// with returns the code as a version holds it.
+func (c *newCode) with(source, deployment *fissionv1.Blob) *fissionv1.VersionCode {
+	return &fissionv1.VersionCode{Source: source, Deployment: deployment, Filename: c.Filename, Digest: c.digest}
 }
 
 func cleanFilename(name string) string {
@@ -105,83 +127,15 @@ func cleanFilename(name string) string {
 	return name
 }
 
-func archiveAt(blob fissionv1.Blob) fissionv1.Archive {
-	checksum := fissionv1.Checksum{Type: "sha256", Sum: blob.SHA256}
-	return fissionv1.Archive{Type: "url", URL: blob.URL, Checksum: checksum}
+// blobOf returns nil for an archive that is inline or empty.
+func blobOf(a fissionv1.Archive) *fissionv1.Blob {
+	if len(a.Literal) > 0 || a.URL == "" {
+		return nil
+	}
+	return &fissionv1.Blob{URL: a.URL, SHA256: a.Checksum.Sum}
 }
 
-// blobsOf returns those of the archives that are named by a URL, and leaves out those that are inline or empty.
-func blobsOf(archives ...fissionv1.Archive) (blobs []fissionv1.Blob) {
-	for _, a := range archives {
-		if len(a.Literal) == 0 && a.URL != "" {
-			blobs = append(blobs, fissionv1.Blob{URL: a.URL, SHA256: a.Checksum.Sum})
-		}
-	}
-	return blobs
-}
-
-// newPackage returns the next Package of f, which holds this code. If the code has to be built, the Package starts with
-// the deployment of f's present Package, which so goes on serving should the build fail.
-func (c storedCode) newPackage(t tenant.Tenant, f *Function, name string) *fissionv1.Package {
-	pkg := &fissionv1.Package{ObjectMeta: labelledMeta(t, f.Name, name)}
-	pkg.Annotations = map[string]string{filenameAnnotation: c.filename}
-	pkg.Spec.Environment = fissionv1.Reference{Namespace: t.Name, Name: f.Spec.Environment.Name}
-	if !c.build {
-		pkg.Spec.Deployment = c.archive
-		pkg.Status.BuildStatus = fissionv1.BuildSucceeded
-		return pkg
-	}
-	pkg.Spec.Source = c.archive
-	pkg.Status.BuildStatus = fissionv1.BuildPending
-	if f.Package != nil {
-		pkg.Spec.Deployment = f.Package.Spec.Deployment
-	}
-	return pkg
-}
-
-// sourceOf returns the archive that a Package's author wrote, and not the result of its build.
-func sourceOf(pkg *fissionv1.Package) fissionv1.Archive {
-	if pkg.Spec.Source.Digest() != "" {
-		return pkg.Spec.Source
-	}
-	return pkg.Spec.Deployment
-}
-
-// FilenameOf returns the name of a Package's zip, or "" if its code is one text.
-func FilenameOf(pkg *fissionv1.Package) string {
-	if name, ours := pkg.Annotations[filenameAnnotation]; ours && (name != "" || !isZip(sourceOf(pkg).Literal)) {
-		return name
-	}
-	if a := sourceOf(pkg); isZip(a.Literal) || len(a.Literal) == 0 && a.URL != "" {
-		return pkg.Name + ".zip"
-	}
-	return ""
-}
-
-func isZip(data []byte) bool { return bytes.HasPrefix(data, []byte("PK\x03\x04")) }
-
-// readText returns the code in an archive that is one text. It returns "" if the archive is not in Tenon's storage, or
-// does not match its checksum.
-func (w *Writer) readText(ctx context.Context, a fissionv1.Archive) (string, error) {
-	id, ours := blobs.ID(a.URL)
-	if len(a.Literal) > 0 || !ours {
-		return string(a.Literal), nil
-	}
-	content, err := w.archives.Open(ctx, id)
-	if errors.Is(err, blobs.ErrNotFound) {
-		return "", nil
-	}
-	if err != nil {
-		return "", apierror.Unavailable("storage", err)
-	}
-	defer content.Close()
-	var text strings.Builder
-	sum, err := blobs.Copy(&text, io.LimitReader(content, maxCode))
-	if err != nil {
-		return "", apierror.Unavailable("storage", err)
-	}
-	if !strings.EqualFold(sum, a.Checksum.Sum) { // knowing an id gives no right to the content
-		return "", nil
-	}
-	return text.String(), nil
+// blobsOf returns those of a Package's archives that are named by a URL.
+func blobsOf(pkg *fissionv1.Package) []fissionv1.Blob {
+	return (&fissionv1.VersionCode{Source: blobOf(pkg.Spec.Source), Deployment: blobOf(pkg.Spec.Deployment)}).Blobs()
 }

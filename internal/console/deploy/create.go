@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -22,9 +21,9 @@ import (
 )
 
 const (
-	// CreatingAnnotation is on the settings until the function's other objects exist. For that time the settings expire
-	// after UnfinishedTTL, so the janitor soon removes what a console leaves if it dies half-way.
-	CreatingAnnotation = "tenon.dev/creating"
+	// creatingAnnotation is on a new Function until its other objects exist. It holds the time from which the janitor
+	// takes the create for dead, and removes what it has left.
+	creatingAnnotation = "tenon.dev/creating"
 	// UnfinishedTTL is the time after which no create or update can still be writing.
 	UnfinishedTTL = WriteTimeout + 15*time.Second
 
@@ -40,32 +39,48 @@ type NewFunction struct {
 	Changes
 }
 
-// Create makes a function, or leaves nothing behind.
+// Create makes a function, and waits until its code is built and loaded. If the code is at fault the function stays,
+// as failed, and so it does with a [BuildingError]. Any other error leaves nothing behind.
 func (w *Writer) Create(ctx context.Context, t tenant.Tenant, n NewFunction) (*Function, error) {
-	f, err := w.draft(ctx, t, n)
+	code := &newCode{Code: n.Code}
+	f, err := w.draft(ctx, t, n, code)
 	if err != nil {
 		return nil, err
 	}
-	code, err := w.storeCode(ctx, t, f, n.Code)
+	stored, _, err := w.putCode(ctx, t, f, code, false)
 	if err != nil {
 		return nil, err
 	}
-	f.Package = code.newPackage(t, f, n.Name+"-pkg")
-	f.Spec.Package.PackageRef.Reference = fissionv1.Reference{Namespace: t.Name, Name: f.Package.Name}
-	f.Settings.Spec.Revisions = f.History()
+	f.Package = newPackage(t, f.Function, f.Spec.Package.PackageRef.Name, stored)
 	err = w.withTenantLock(ctx, t, func(ctx context.Context) error { return w.createObjects(ctx, t, f) })
 	if err != nil {
-		w.releaseArchives(ctx, t, blobsOf(code.archive))
+		w.releaseArchives(ctx, t, stored.Blobs())
 		return nil, err
 	}
+
+	// The function is whole, and runs as it is written. What follows makes that its first version.
+	code.letGo()
+	first := &deployment{w: w, t: t, name: n.Name, code: code, first: true}
+	first.Terms = Terms{NoCheck: n.NoCheck, UID: string(f.UID)}
+	deployed, err := first.run(ctx)
+	if err == nil || isUnfit(err) || isBuildingError(err) || apierror.HasStatus(err, http.StatusNotFound) {
+		return deployed, err
+	}
 	w.awaitLive(ctx, f)
+	f.Unchecked = "the code has not been loaded, since that was cut short; deploy it again to check it"
+	if apierror.HasStatus(err, http.StatusConflict) {
+		f.Unchecked = "the code has not been loaded, since a later change has replaced it"
+	}
 	return f, nil
 }
 
 // draft returns every object of a new function but its Package, and writes none of them.
-func (w *Writer) draft(ctx context.Context, t tenant.Tenant, n NewFunction) (f *Function, err error) {
+func (w *Writer) draft(ctx context.Context, t tenant.Tenant, n NewFunction, code *newCode) (f *Function, err error) {
 	if err := checkName(n.Name, maxName); err != nil {
 		return nil, err
+	}
+	if n.stage() != tenonv1.Production {
+		return nil, apierror.Invalid("a new function starts in production; create it, and then deploy to a stage")
 	}
 	f = &Function{Function: &fissionv1.Function{ObjectMeta: labelledMeta(t, n.Name, n.Name)}}
 	if f.Environment, err = w.findEnvironment(ctx, t, n); err != nil {
@@ -76,11 +91,18 @@ func (w *Writer) draft(ctx context.Context, t tenant.Tenant, n NewFunction) (f *
 	f.Spec = specFor(f.Language())
 	f.Spec.FunctionTimeout = min(defaultTimeout, w.limitsOf(t).timeout)
 	f.Spec.Environment = fissionv1.Reference{Namespace: t.Name, Name: f.Environment.Name}
+	f.Spec.Package.PackageRef.Reference = fissionv1.Reference{Namespace: t.Name, Name: n.Name + "-pkg"}
 	f.Settings = &tenonv1.FunctionSettings{ObjectMeta: labelledMeta(t, n.Name, n.Name)}
 	f.Settings.Spec.Public = new(false)
 	f.Settings.Annotations = map[string]string{tenonv1.PairAnnotation: pair}
 	f.Trigger = newTrigger(t, n.Name)
-	return f, w.apply(ctx, t, f, n.Changes)
+	if err := cmp.Or(n.applyToAccess(t, f), w.checkCode(t, f, code)); err != nil {
+		return nil, err
+	}
+	definition, err := (&deployment{w: w, t: t, Changes: n.Changes, code: code}).settingsFor(ctx, f)
+	f.Spec = definition.Spec
+	f.Settings.Spec.Variables, f.Settings.Spec.Memory = definition.Settings.Variables, definition.Settings.Memory
+	return f, err
 }
 
 // specFor returns the spec of a new function, with the defaults of its language.
@@ -94,12 +116,7 @@ func specFor(language runtimes.Language) fissionv1.FunctionSpec {
 	case runtimes.Python, runtimes.Ruby:
 		spec.RequestsPerPod = 8
 	}
-	switch language {
-	case runtimes.Python:
-		spec.Package.FunctionName = "main.main"
-	case runtimes.NodeJS:
-		spec.Package.FunctionName = "main"
-	}
+	spec.Package.FunctionName = defaultEntrypoint(language)
 	return spec
 }
 
@@ -115,10 +132,20 @@ func newTrigger(t tenant.Tenant, function string) *fissionv1.HTTPTrigger {
 // findEnvironment returns a new function's Environment. The result has no UID if it has yet to be created.
 func (w *Writer) findEnvironment(ctx context.Context, t tenant.Tenant, n NewFunction) (*fissionv1.Environment, error) {
 	language := runtimes.Language(n.Language)
+	if language == AnyLanguage && n.Environment == "" && n.Code.Archive != nil {
+		files, err := w.Inspect(t, n.Code.Archive)
+		if err != nil {
+			return nil, err
+		}
+		language = guessLanguage(files)
+		if language == "" {
+			return nil, apierror.Invalid("the zip's files do not tell its language; use python, nodejs, go, php or ruby")
+		}
+	}
 	if n.Environment == "" && !slices.Contains(runtimes.Languages(), language) {
 		return nil, apierror.Invalid("language is %.80q; use python, nodejs, go, php or ruby", n.Language)
 	}
-	name := cmp.Or(n.Environment, n.Language+"-env")
+	name := cmp.Or(n.Environment, string(language)+"-env")
 	env, err := find[fissionv1.Environment](ctx, w.Client, t, name)
 	if env != nil || err != nil {
 		return env, err
@@ -133,41 +160,49 @@ func (w *Writer) findEnvironment(ctx context.Context, t tenant.Tenant, n NewFunc
 	}}, nil
 }
 
-// createObjects writes a new function. The settings come first, as a placeholder that reserves the name. If a later
-// write fails, it removes what it has written.
+// createObjects writes a new function, or leaves nothing. The Function comes first, so that its name decides between
+// racing creates. It is private, and does not run, until its settings exist.
 func (w *Writer) createObjects(ctx context.Context, t tenant.Tenant, f *Function) error {
-	if err := w.prepareCreate(ctx, t, f); err != nil {
-		return err
-	}
-	placeholder := f.Settings.DeepCopy()
-	placeholder.Annotations[CreatingAnnotation] = "true"
-	placeholder.Spec.ExpiresAt = &metav1.Time{Time: time.Now().Add(UnfinishedTTL)}
-	err := w.createNew(ctx, "function", placeholder)
+	hasLeftovers, err := w.prepareCreate(ctx, t, f)
 	if err != nil {
 		return err
 	}
-	if err = w.createRest(ctx, t, f, placeholder); err != nil {
-		w.bestEffort(ctx, t, "undo a create", func(ctx context.Context) error {
-			return w.removeLeftovers(ctx, t, placeholder)
+	fn := f.DeepCopy()
+	fn.Annotations[creatingAnnotation] = time.Now().Add(UnfinishedTTL).UTC().Format(time.RFC3339)
+	if err := w.createNew(ctx, "function", fn); err != nil {
+		return err
+	}
+	if hasLeftovers {
+		err = w.removeLeftovers(ctx, t, fn)
+	}
+	if err == nil {
+		err = w.createRest(ctx, t, f, fn)
+	}
+	if err != nil {
+		w.bestEffort(ctx, t, "remove an unfinished function", func(ctx context.Context) error {
+			return retryOnConflict(func() error { return w.RemoveUnfinished(ctx, t, fn) })
 		})
 	}
 	return err
 }
 
-// createRest writes the other objects, and then turns the placeholder into the function's settings.
-func (w *Writer) createRest(
-	ctx context.Context, t tenant.Tenant, f *Function, placeholder *tenonv1.FunctionSettings,
-) error {
-	if err := w.createNew(ctx, "HTTP trigger", f.Trigger); err != nil {
+// createRest writes the other objects, and then takes the mark off the Function. It updates f only if all succeeds.
+func (w *Writer) createRest(ctx context.Context, t tenant.Tenant, f *Function, fn *fissionv1.Function) error {
+	trigger, pkg, settings := f.Trigger.DeepCopy(), f.Package.DeepCopy(), f.Settings.DeepCopy()
+	var problems [2]error
+	var writes sync.WaitGroup
+	writes.Go(func() {
+		problems[0] = w.createNew(ctx, "HTTP trigger", trigger)
+		if problems[0] == nil {
+			problems[0] = w.resolveRouteRace(ctx, t, trigger)
+		}
+	})
+	problems[1] = w.createNew(ctx, "package", pkg)
+	writes.Wait()
+	if err := cmp.Or(problems[:]...); err != nil {
 		return err
 	}
-	if err := w.resolveRouteRace(ctx, t, f.Trigger); err != nil {
-		return err
-	}
-	if err := w.createNew(ctx, "package", f.Package); err != nil {
-		return err
-	}
-	if err := w.createNew(ctx, "function", f.Function); err != nil {
+	if err := w.createNew(ctx, "function", settings); err != nil {
 		return err
 	}
 	if f.Environment.UID == "" { // last, since other functions may count on it as soon as it exists
@@ -175,41 +210,53 @@ func (w *Writer) createRest(
 			return err
 		}
 	}
-	done := placeholder.DeepCopy()
-	delete(done.Annotations, CreatingAnnotation)
-	done.Spec.ExpiresAt = f.Settings.Spec.ExpiresAt
-	f.Settings = done
-	return w.Client.Patch(ctx, done, client.MergeFrom(placeholder))
+	done := fn.DeepCopy()
+	delete(done.Annotations, creatingAnnotation)
+	done, err := w.saveFunction(ctx, t, fn, done)
+	if err == nil {
+		f.Function, f.Trigger, f.Package, f.Settings = done, trigger, pkg, settings
+	}
+	return err
 }
 
-// prepareCreate refuses a create that is bound to fail, and removes what is left of an earlier function of the name.
-func (w *Writer) prepareCreate(ctx context.Context, t tenant.Tenant, f *Function) error {
-	fn, leftover, err := w.findByName(ctx, t, f.Name)
+// prepareCreate refuses a create that is bound to fail. It reports whether an earlier function of the name has left
+// objects, which may hold the route and count towards the quotas.
+func (w *Writer) prepareCreate(ctx context.Context, t tenant.Tenant, f *Function) (hasLeftovers bool, err error) {
+	fn, settings, err := w.findByName(ctx, t, f.Name)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if fn != nil || leftover != nil && (leftover.Labels[FunctionLabel] == "" || beingCreated(leftover)) {
-		return nameTaken("function", f.Name)
+	if _, unfinished := CreateDeadline(fn); unfinished && !beingCreated(fn) {
+		return false, cmp.Or(w.RemoveUnfinished(ctx, t, fn), conflict(f.Name))
 	}
-	if leftover != nil {
-		if err := w.removeLeftovers(ctx, t, leftover); err != nil {
-			return err
-		}
+	if fn != nil || settings != nil && settings.Labels[FunctionLabel] == "" {
+		return false, nameTaken("function", f.Name)
+	}
+	kinds := []quota.Kind{quota.Functions(), quota.Packages(), quota.HTTPTriggers()}
+	if settings != nil {
+		kinds = kinds[:1]
 	}
 	var problems [4]error
 	var checks sync.WaitGroup
 	checks.Go(func() { problems[0] = w.checkRoute(ctx, t, f.Trigger) })
-	for i, kind := range []quota.Kind{quota.Functions(), quota.Packages(), quota.HTTPTriggers()} {
+	for i, kind := range kinds {
 		checks.Go(func() { problems[1+i] = w.checkQuota(ctx, t, kind) })
 	}
 	checks.Wait()
-	return cmp.Or(problems[:]...)
+	return settings != nil, cmp.Or(problems[:]...)
 }
 
-// beingCreated reports whether a create may still be writing the objects of these settings, which may be nil.
-func beingCreated(settings *tenonv1.FunctionSettings) bool {
-	if settings == nil || settings.Annotations[CreatingAnnotation] == "" {
-		return false
+// CreateDeadline reports whether fn's create has yet to finish, and from when it is taken for dead. fn may be nil.
+func CreateDeadline(fn *fissionv1.Function) (deadline time.Time, unfinished bool) {
+	if fn == nil {
+		return deadline, false
 	}
-	return settings.Spec.ExpiresAt != nil && time.Now().Before(settings.Spec.ExpiresAt.Time)
+	deadline, err := time.Parse(time.RFC3339, fn.Annotations[creatingAnnotation])
+	return deadline, err == nil
+}
+
+// beingCreated reports whether a create may still be writing the objects of fn, which may be nil.
+func beingCreated(fn *fissionv1.Function) bool {
+	deadline, unfinished := CreateDeadline(fn)
+	return unfinished && time.Now().Before(deadline)
 }

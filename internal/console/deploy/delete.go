@@ -2,7 +2,6 @@ package deploy
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -10,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -21,7 +19,7 @@ const (
 	deletingTTL        = 10 * time.Second
 )
 
-// Delete removes a function with its triggers, packages, archives and logs.
+// Delete removes a function with its versions, stages, triggers, packages, archives and logs.
 func (w *Writer) Delete(ctx context.Context, t tenant.Tenant, name string) (*fissionv1.Function, error) {
 	var r *Removal
 	err := w.withTenantLock(ctx, t, func(ctx context.Context) (err error) {
@@ -31,7 +29,7 @@ func (w *Writer) Delete(ctx context.Context, t tenant.Tenant, name string) (*fis
 		if r.Function == nil {
 			return apierror.NotFound("function", name)
 		}
-		if beingCreated(r.Settings) {
+		if beingCreated(r.Function) {
 			return conflict(name)
 		}
 		if err := w.markDeleting(ctx, r); err != nil {
@@ -48,14 +46,14 @@ func (w *Writer) Delete(ctx context.Context, t tenant.Tenant, name string) (*fis
 }
 
 // markDeleting makes the function expire soon, so that the janitor finishes a delete which is cut short.
-func (w *Writer) markDeleting(ctx context.Context, r *Removal) error {
+func (o *Objects) markDeleting(ctx context.Context, r *Removal) error {
 	if !r.Settings.MadeFor(r.Function) || r.Settings.Labels[FunctionLabel] == "" {
 		return nil
 	}
 	before := r.Settings.DeepCopy()
 	metav1.SetMetaDataAnnotation(&r.Settings.ObjectMeta, deletingAnnotation, "true")
 	r.Settings.Spec.ExpiresAt = &metav1.Time{Time: time.Now().Add(deletingTTL)}
-	err := w.Client.Patch(ctx, r.Settings, mergeIfUnchanged(before))
+	err := o.Client.Patch(ctx, r.Settings, mergeIfUnchanged(before))
 	if apierrors.IsNotFound(err) {
 		return conflict(r.name)
 	}
@@ -65,30 +63,48 @@ func (w *Writer) markDeleting(ctx context.Context, r *Removal) error {
 	return err
 }
 
-// beingRemoved reports whether f is what an unfinished create or delete has left, and so is about to expire.
+// beingRemoved reports whether f is what an unfinished create or delete has left, which the janitor is about to remove.
 func beingRemoved(f *Function) bool {
+	if _, unfinished := CreateDeadline(f.Function); unfinished {
+		return true
+	}
 	return f.Settings.MadeFor(f.Function) && f.Settings.Spec.ExpiresAt != nil &&
-		f.Settings.Annotations[CreatingAnnotation]+f.Settings.Annotations[deletingAnnotation] != ""
+		f.Settings.Annotations[deletingAnnotation] != ""
 }
 
-// removeLeftovers deletes these settings, if they still exist, and the objects that the console made along with them.
-func (w *Writer) removeLeftovers(ctx context.Context, t tenant.Tenant, settings *tenonv1.FunctionSettings) error {
-	r, err := w.PlanRemoval(ctx, t, settings.Name)
-	if err != nil || r.Settings == nil || r.Settings.UID != settings.UID {
+// RemoveUnfinished deletes a Function whose create has not finished, and the objects that the console made with it.
+func (o *Objects) RemoveUnfinished(ctx context.Context, t tenant.Tenant, fn *fissionv1.Function) error {
+	r, err := o.PlanRemoval(ctx, t, fn.Name)
+	if err != nil || r.Function == nil || r.Function.UID != fn.UID {
 		return err
 	}
-	if r.Function != nil && !beingCreated(settings) {
-		return nameTaken("function", settings.Name) // a create has finished since the settings were read
+	if _, unfinished := CreateDeadline(r.Function); !unfinished {
+		return nil
 	}
-	if r.Function != nil && !settings.MadeFor(r.Function) {
-		// Another client's function has taken the name. It stays, and so does the Package that it runs.
-		runs := r.Function.Spec.Package.PackageRef.Name
-		r.packages = slices.DeleteFunc(r.packages, func(pkg fissionv1.Package) bool { return pkg.Name == runs })
-		r.Function = nil
+	if !r.Settings.MadeFor(r.Function) {
+		r.Settings = nil
 	}
-	if err := w.Remove(ctx, r, ConsoleMade); err != nil {
+	if err := o.markDeleting(ctx, r); err != nil {
 		return err
 	}
-	w.FreeStorage(ctx, t, r)
+	if err := o.Remove(ctx, r, ConsoleMade); err != nil {
+		return ignoreNotFound(err)
+	}
+	o.FreeStorage(ctx, t, r)
+	return nil
+}
+
+// removeLeftovers deletes what the console made for an earlier function of fn's name. fn is new, and has no other
+// object yet.
+func (o *Objects) removeLeftovers(ctx context.Context, t tenant.Tenant, fn *fissionv1.Function) error {
+	r, err := o.PlanRemoval(ctx, t, fn.Name)
+	if err != nil {
+		return err
+	}
+	r.Function = nil
+	if err := o.Remove(ctx, r, ConsoleMade); err != nil {
+		return err
+	}
+	o.FreeStorage(ctx, t, r)
 	return nil
 }

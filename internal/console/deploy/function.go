@@ -4,16 +4,17 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
@@ -21,15 +22,104 @@ import (
 // Function is a Function object with the objects that belong to it. Any of those may be nil.
 type Function struct {
 	*fissionv1.Function
-	Settings    *tenonv1.FunctionSettings
+	Settings *tenonv1.FunctionSettings
+	// Versions are sorted, the oldest first.
+	Versions []*fissionv1.FunctionVersion
+	Aliases  []*fissionv1.FunctionAlias
+	// Package is the one that the Function names. A published function runs without it.
 	Package     *fissionv1.Package
 	Environment *fissionv1.Environment
 	// Trigger is the one that the console made, or else the first by name that leads only to the function.
 	Trigger *fissionv1.HTTPTrigger
-	// Live is set on the result of a change once every router and the executor have seen the change.
+	Outcome
+}
+
+// Outcome is set on the result of a change.
+type Outcome struct {
+	// Live is set once every router and the executor have seen the change.
 	Live bool
-	// overwrites is set on an update that writes its code into the function's present Package. See addPackage.
-	overwrites bool
+	// Unchanged is set if all was as asked already.
+	Unchanged bool
+	// Deployed is the version that the change has made or picked, or nil.
+	Deployed *fissionv1.FunctionVersion
+	// Loaded is set if that version has loaded. Unchecked says why a load that was asked for could not be tried.
+	Loaded    bool
+	Unchecked string
+}
+
+// Objects returns those of f's objects that decide what a call reaches.
+func (f *Function) Objects() versions.Objects {
+	return versions.Objects{Function: f.Function, Settings: f.Settings, Versions: f.Versions, Aliases: f.Aliases}
+}
+
+func (f *Function) setObjects(o versions.Objects) {
+	f.Function, f.Settings, f.Versions, f.Aliases = o.Function, o.Settings, o.Versions, o.Aliases
+}
+
+// Published returns the version that production runs, or nil if the Function runs as it is written.
+func (f *Function) Published() *fissionv1.FunctionVersion { return f.Objects().Published() }
+
+// CurrentRevision returns the number of production's version, or 0 if the Function runs as it is written.
+func (f *Function) CurrentRevision() int {
+	if v := f.Published(); v != nil {
+		return int(v.Spec.Sequence)
+	}
+	return 0
+}
+
+// Revision returns the version of that number, or a 404.
+func (f *Function) Revision(number int) (*fissionv1.FunctionVersion, error) {
+	if v := f.version(int64(number)); v != nil {
+		return v, nil
+	}
+	return nil, apierror.NotFound("revision", strconv.Itoa(number))
+}
+
+func (f *Function) version(sequence int64) *fissionv1.FunctionVersion {
+	return f.Objects().Version(fissionv1.VersionName(f.Name, sequence))
+}
+
+// versionIn returns the version that a stage has, or nil.
+func (f *Function) versionIn(stage string) *fissionv1.FunctionVersion {
+	if stage == tenonv1.Production {
+		return f.Published()
+	}
+	if alias := f.StageAlias(stage); stage != "" && alias != nil {
+		return f.Objects().Version(alias.Primary())
+	}
+	return nil
+}
+
+// StagesOf returns the names of the stages that send calls to a version, production first. It is never nil.
+func (f *Function) StagesOf(v *fissionv1.FunctionVersion) []string {
+	objects := f.Objects()
+	leadsThere := func(alias *fissionv1.FunctionAlias) bool {
+		return alias != nil && alias.Of(f.Function) && (alias.Primary() == v.Name || alias.Spec.SecondaryVersion == v.Name)
+	}
+	stages := []string{}
+	if published := objects.Published(); published != nil && published.Name == v.Name || leadsThere(objects.Rollout()) {
+		stages = append(stages, tenonv1.Production)
+	}
+	for _, alias := range f.Aliases {
+		if stage := tenonv1.StageName(alias); stage != tenonv1.Production && leadsThere(alias) {
+			stages = append(stages, stage)
+		}
+	}
+	return stages
+}
+
+// remember adds a new version to f.
+func (f *Function) remember(v *fissionv1.FunctionVersion) {
+	if f.Objects().Version(v.Name) == nil {
+		f.Versions = append(slices.Clip(f.Versions), v)
+	}
+}
+
+// keeps reports whether one of f's versions has an archive.
+func (f *Function) keeps(archive fissionv1.Blob) bool {
+	return slices.ContainsFunc(f.Versions, func(v *fissionv1.FunctionVersion) bool {
+		return slices.Contains(v.Spec.Code.Blobs(), archive)
+	})
 }
 
 // Find returns only the Function object.
@@ -46,7 +136,7 @@ func (o *Objects) Get(ctx context.Context, t tenant.Tenant, name string) (*Funct
 	var previous *Function
 	for {
 		f, err := o.read(ctx, t, name)
-		if err != nil || f.Package != nil {
+		if err != nil || f.Package != nil || f.Published() != nil {
 			return f, err
 		}
 		// An update may have replaced the Package between the reads of the Function and of the Package.
@@ -59,29 +149,40 @@ func (o *Objects) Get(ctx context.Context, t tenant.Tenant, name string) (*Funct
 }
 
 func (o *Objects) read(ctx context.Context, t tenant.Tenant, name string) (*Function, error) {
-	fn, err := o.Find(ctx, t, name)
-	if err != nil {
-		return nil, err
-	}
-	f := &Function{Function: fn}
+	f := &Function{}
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
 		f.Trigger, err = o.mainTrigger(ctx, t, name)
 		return err
 	})
-	reads.Go(func() (err error) {
-		f.Settings, err = find[tenonv1.FunctionSettings](ctx, o.Client, t, name)
+	reads.Go(func() error {
+		objects, err := o.store().Read(ctx, t, name)
+		if err != nil {
+			return err
+		}
+		f.setObjects(objects)
+		reads.Go(func() (err error) {
+			f.Package, err = find[fissionv1.Package](ctx, o.Client, t, f.Spec.Package.PackageRef.Name)
+			return err
+		})
+		f.Environment, err = find[fissionv1.Environment](ctx, o.Client, t, f.Spec.Environment.Name)
 		return err
 	})
-	reads.Go(func() (err error) {
-		f.Package, err = find[fissionv1.Package](ctx, o.Client, t, fn.Spec.Package.PackageRef.Name)
-		return err
-	})
-	reads.Go(func() (err error) {
-		f.Environment, err = find[fissionv1.Environment](ctx, o.Client, t, fn.Spec.Environment.Name)
-		return err
-	})
-	return f, reads.Wait()
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// findVersioned returns a function with only its settings, versions and aliases, or nil.
+func (o *Objects) findVersioned(ctx context.Context, t tenant.Tenant, name string) (*Function, error) {
+	objects, err := o.store().Read(ctx, t, name)
+	if err != nil {
+		return nil, ignoreNotFound(err)
+	}
+	f := &Function{}
+	f.setObjects(objects)
+	return f, nil
 }
 
 // mainTrigger returns what [Function.Trigger] holds.
@@ -95,63 +196,6 @@ func (o *Objects) mainTrigger(ctx context.Context, t tenant.Tenant, function str
 		return nil, err
 	}
 	return &triggers[0], nil
-}
-
-// All returns every function and TimeTrigger of a tenant, by name. The Packages come without their code and
-// their build logs, and are good only for telling a function's state.
-func (o *Objects) All(ctx context.Context, t tenant.Tenant) ([]*Function, []fissionv1.TimeTrigger, error) {
-	var all []*Function
-	var timers []fissionv1.TimeTrigger
-	settings := map[string]*tenonv1.FunctionSettings{}
-	packages := map[string]*fissionv1.Package{}
-	environments := map[string]*fissionv1.Environment{}
-	triggers := map[string]*fissionv1.HTTPTrigger{}
-	visit := func(item client.Object) error {
-		switch obj := item.DeepCopyObject().(type) {
-		case *fissionv1.Function:
-			all = append(all, &Function{Function: obj})
-		case *tenonv1.FunctionSettings:
-			settings[obj.Name] = obj
-		case *fissionv1.Package:
-			packages[obj.Name] = withoutCode(obj)
-		case *fissionv1.Environment:
-			environments[obj.Name] = obj
-		case *fissionv1.TimeTrigger:
-			timers = append(timers, *obj)
-		case *fissionv1.HTTPTrigger:
-			weights := obj.Spec.FunctionReference.Weights()
-			for function := range weights {
-				if len(weights) == 1 && (triggers[function] == nil || obj.Name == triggerName(function)) {
-					triggers[function] = obj
-				}
-			}
-		}
-		return nil
-	}
-	for _, kind := range []client.ObjectList{
-		&fissionv1.FunctionList{}, &tenonv1.FunctionSettingsList{}, &fissionv1.PackageList{},
-		&fissionv1.EnvironmentList{}, &fissionv1.TimeTriggerList{}, &fissionv1.HTTPTriggerList{},
-	} {
-		if err := o.Each(ctx, t, kind, visit); err != nil {
-			return nil, nil, err
-		}
-	}
-	for _, f := range all {
-		f.Settings = settings[f.Name]
-		f.Trigger = triggers[f.Name]
-		f.Package = packages[f.Spec.Package.PackageRef.Name]
-		f.Environment = environments[f.Spec.Environment.Name]
-	}
-	return all, timers, nil
-}
-
-func withoutCode(pkg *fissionv1.Package) *fissionv1.Package {
-	pkg.Annotations = map[string]string{filenameAnnotation: FilenameOf(pkg)}
-	pkg.ManagedFields = nil
-	pkg.Status.BuildLog = ""
-	pkg.Spec.Source.Strip()
-	pkg.Spec.Deployment.Strip()
-	return pkg
 }
 
 // leadsTo reports whether a trigger calls the named function and no other.
@@ -202,25 +246,22 @@ func (f *Function) UpdatedAt() time.Time {
 	return last
 }
 
-// Code returns a function's code, or "" if that is a zip.
-func (w *Writer) Code(ctx context.Context, f *Function) (string, error) {
-	if f.Package == nil || FilenameOf(f.Package) != "" {
-		return "", nil
-	}
-	return w.readText(ctx, sourceOf(f.Package))
+// awaitLive waits until calls see the function as it is in f, and sets f.Live to whether they do.
+func (o *Objects) awaitLive(ctx context.Context, f *Function) {
+	f.Live = o.Observers.Await(context.WithoutCancel(ctx), changeOf(f))
 }
 
-// awaitLive waits until calls see the function as it is in f, and sets f.Live to whether they do.
-func (w *Writer) awaitLive(ctx context.Context, f *Function) {
+// changeOf returns what the observers must have, to see production as it is in f.
+func changeOf(f *Function) live.Change {
 	change := live.Change{Namespace: f.Namespace, Function: live.Written(f.Function)}
 	if f.Settings != nil {
 		change.Settings = live.Written(f.Settings)
 	}
-	if f.overwrites {
-		change.Package = live.Written(f.Package)
+	if v := f.Objects().LastPublished(); v != nil {
+		change.Versions = []live.Version{live.Written(v)}
 	}
 	if f.Trigger != nil {
 		change.Triggers = []live.Version{live.Written(f.Trigger)}
 	}
-	f.Live = w.Observers.Await(context.WithoutCancel(ctx), change)
+	return change
 }

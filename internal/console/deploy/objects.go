@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,24 +21,19 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/console/versioning"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 const (
 	// FunctionLabel marks the objects that the console has made for a function. Its value is the function's name.
-	FunctionLabel = "tenon.dev/function"
+	FunctionLabel = versioning.ConsoleLabel
 	// WriteTimeout bounds the writes of one change. A caller that hangs up does not cut them short.
 	WriteTimeout = 30 * time.Second
 	// The pages of a list are small, since a Package can hold 700 KB of code, and settings 128 KiB of variables.
 	pageSize, packagePageSize = 32, 10
 )
-
-// Releaser frees archives in storage.
-type Releaser interface {
-	// Release frees those of the archives that no object names any more.
-	Release(ctx context.Context, archives []fissionv1.Blob) error
-}
 
 // Observers are the routers and the executor, which serve calls from their caches of the objects.
 type Observers interface {
@@ -50,15 +46,19 @@ type Logs interface {
 	Forget(ctx context.Context, tenant, function types.UID) error
 }
 
-// Objects reads and removes the objects of functions, and applies their pending settings. It is the part that the
-// [Writer] shares with the janitor, and so takes no lock and knows no plan. Every field is required.
+// Objects reads, publishes and removes the objects of functions. It is the part that the [Writer] shares with the
+// janitor, and so takes no lock and knows no plan. Every field is required.
 type Objects struct {
 	Client    client.Client
 	Index     Index
-	Releaser  Releaser
+	Archives  Archives
 	Observers Observers
 	Logs      Logs
 	Log       *slog.Logger
+}
+
+func (o *Objects) store() *versioning.Store {
+	return &versioning.Store{Client: o.Client, Archives: o.Archives, Observers: o.Observers}
 }
 
 // detach returns a context for writes, which goes on after the caller has hung up.
@@ -84,7 +84,7 @@ func (o *Objects) bestEffort(ctx context.Context, t tenant.Tenant, what string, 
 func (o *Objects) releaseArchives(ctx context.Context, t tenant.Tenant, archives []fissionv1.Blob) {
 	if len(archives) > 0 {
 		o.bestEffort(ctx, t, "free archives", func(ctx context.Context) error {
-			return o.Releaser.Release(ctx, archives)
+			return o.Archives.Release(ctx, archives)
 		})
 	}
 }
@@ -152,6 +152,14 @@ func (o *Objects) createNew(ctx context.Context, kind string, obj client.Object)
 	err := quota.Create(ctx, o.Client, obj)
 	if apierrors.IsAlreadyExists(err) {
 		return nameTaken(kind, obj.GetName())
+	}
+	return err
+}
+
+// ignoreNotFound returns nil for a 404 of the console's.
+func ignoreNotFound(err error) error {
+	if apierror.HasStatus(err, http.StatusNotFound) {
+		return nil
 	}
 	return err
 }

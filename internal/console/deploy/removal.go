@@ -29,6 +29,11 @@ type Removal struct {
 	// packages are those that the console made for the function, and the one that it runs.
 	// Any that another function runs is left out.
 	packages []fissionv1.Package
+	// versions and aliases are the Function's. Those that an earlier function has left are collected by themselves.
+	versions []*fissionv1.FunctionVersion
+	aliases  []*fissionv1.FunctionAlias
+	// canary is that of the last roll-out, or nil.
+	canary *fissionv1.CanaryConfig
 
 	// Remove fills in these: what the observers have to see, and the archives that the deleted objects named.
 	change live.Change
@@ -39,7 +44,7 @@ type Removal struct {
 type Scope int
 
 const (
-	// ConsoleMade takes only those that the console made for the function, as when a create is undone.
+	// ConsoleMade takes only those that the console made for the function, as after a create that has failed.
 	ConsoleMade Scope = iota
 	// Everything also takes schedules, and what other clients made for this function alone.
 	Everything
@@ -57,11 +62,12 @@ func (o *Objects) findByName(
 	return fn, settings, err
 }
 
-// version returns a text that changes when the Function is replaced or gets another Package, or the settings are
+// version returns a text that changes when the Function is replaced or gets other code, or the settings are
 // written. It is blank if neither object exists.
 func (r *Removal) version() (version string) {
 	if r.Function != nil {
-		version = string(r.Function.UID) + r.Function.Spec.Package.PackageRef.Name
+		version = string(r.Function.UID) + r.Function.Spec.Package.PackageRef.Name +
+			r.Function.Annotations[tenonv1.VersionAnnotation]
 	}
 	if r.Settings != nil {
 		version += string(r.Settings.UID) + r.Settings.ResourceVersion
@@ -90,6 +96,17 @@ func (o *Objects) PlanRemoval(ctx context.Context, t tenant.Tenant, name string)
 	})
 	reads.Go(func() (err error) {
 		r.packages, err = o.unsharedPackages(ctx, t, name, r.Function)
+		return err
+	})
+	reads.Go(func() error {
+		f, err := o.findVersioned(ctx, t, name)
+		if f != nil {
+			r.versions, r.aliases = f.Versions, f.Aliases
+		}
+		return err
+	})
+	reads.Go(func() (err error) {
+		r.canary, err = find[fissionv1.CanaryConfig](ctx, o.Client, t, tenonv1.AliasName(name, tenonv1.Production))
 		return err
 	})
 	if err := reads.Wait(); err != nil {
@@ -134,8 +151,8 @@ func (o *Objects) unsharedPackages(
 	return unshared, nil
 }
 
-// Remove deletes the objects of a removal. The Function and then the settings go last, so that whoever tries again
-// after a failure still finds them.
+// Remove deletes the objects of a removal. The Function goes before its versions, so that it never lacks the one that it
+// runs. The settings go last, so that whoever tries again after a failure still finds them.
 func (o *Objects) Remove(ctx context.Context, r *Removal, scope Scope) error {
 	for _, obj := range r.dependents(scope) {
 		if _, err := o.deleteExact(ctx, obj); err != nil {
@@ -149,6 +166,9 @@ func (o *Objects) Remove(ctx context.Context, r *Removal, scope Scope) error {
 		}
 		r.change.Function = live.Deleted(r.Function)
 		r.AlreadyGone = !removed
+		if err := o.store().Delete(ctx, r.versions...); err != nil {
+			return err
+		}
 	}
 	if r.Settings != nil {
 		if _, err := o.deleteExact(ctx, r.Settings); err != nil {
@@ -164,7 +184,7 @@ func (o *Objects) Remove(ctx context.Context, r *Removal, scope Scope) error {
 	return nil
 }
 
-// dependents returns the triggers and packages that are in scope, and adds them to r.change and r.freed.
+// dependents returns the triggers, stages and packages that are in scope, and adds them to r.change and r.freed.
 func (r *Removal) dependents(scope Scope) (objects []client.Object) {
 	all := scope == Everything
 	ours := func(obj client.Object) bool { return obj.GetLabels()[FunctionLabel] == r.name }
@@ -172,6 +192,15 @@ func (r *Removal) dependents(scope Scope) (objects []client.Object) {
 		if all || ours(&trigger) {
 			objects = append(objects, &trigger)
 			r.change.Triggers = append(r.change.Triggers, live.Deleted(&trigger))
+		}
+	}
+	if r.canary != nil && ours(r.canary) {
+		objects = append(objects, r.canary)
+	}
+	for _, alias := range r.aliases {
+		if all || ours(alias) {
+			objects = append(objects, alias)
+			r.change.Aliases = append(r.change.Aliases, live.Deleted(alias))
 		}
 	}
 	for _, timer := range r.timers {
@@ -182,7 +211,7 @@ func (r *Removal) dependents(scope Scope) (objects []client.Object) {
 	for _, pkg := range r.packages {
 		if all || ours(&pkg) {
 			objects = append(objects, &pkg)
-			r.freed = append(r.freed, blobsOf(pkg.Spec.Source, pkg.Spec.Deployment)...)
+			r.freed = append(r.freed, blobsOf(&pkg)...)
 		}
 	}
 	return objects
@@ -197,18 +226,4 @@ func (o *Objects) FreeStorage(ctx context.Context, t tenant.Tenant, r *Removal) 
 			return o.Logs.Forget(ctx, t.UID, r.Function.UID)
 		})
 	}
-}
-
-// RemovePackageIfUnused deletes a Package and frees its archives, unless a function runs the Package.
-// It reports whether the Package is gone.
-func (o *Objects) RemovePackageIfUnused(ctx context.Context, t tenant.Tenant, pkg *fissionv1.Package) (bool, error) {
-	used, err := o.inUse(ctx, t, pkg.Name, "", live.Version{})
-	if err != nil || used {
-		return false, err
-	}
-	if _, err := o.deleteExact(ctx, pkg); err != nil {
-		return false, err
-	}
-	o.releaseArchives(ctx, t, blobsOf(pkg.Spec.Source, pkg.Spec.Deployment))
-	return true, nil
 }

@@ -5,7 +5,6 @@ import (
 	"regexp"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
-	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/live"
@@ -65,7 +64,7 @@ func (w *Writer) resolveRouteRace(ctx context.Context, t tenant.Tenant, trigger 
 		if other.Name < trigger.Name || other.Name == finished {
 			return true
 		}
-		theirs, err := find[tenonv1.FunctionSettings](ctx, w.Client, t, other.Labels[FunctionLabel])
+		theirs, err := find[fissionv1.Function](ctx, w.Client, t, other.Labels[FunctionLabel])
 		if err == nil && !beingCreated(theirs) {
 			// The other create has finished, or has withdrawn since the list. The next list shows which.
 			finished = other.Name

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
@@ -33,21 +32,25 @@ func (w *Writer) SecretNames(ctx context.Context, t tenant.Tenant) ([]string, er
 	return slices.Sorted(maps.Keys(secret.Data)), nil
 }
 
-// SecretUsers returns the functions that get each secret.
+// SecretUsers returns the functions that get each secret, in production or in a stage.
 func (w *Writer) SecretUsers(ctx context.Context, t tenant.Tenant) (map[string][]string, error) {
+	functions, err := w.allVersioned(ctx, t)
 	users := map[string][]string{}
-	err := w.Each(ctx, t, &tenonv1.FunctionSettingsList{}, func(obj client.Object) error {
-		settings := obj.(*tenonv1.FunctionSettings)
-		secrets := secretsIn(settings.Spec.Variables)
-		if pending := settings.Spec.Pending; pending != nil {
-			secrets = append(secrets, secretsIn(pending.Variables)...)
+	for _, f := range functions {
+		secrets := secretsIn(f.Production().Settings.Variables)
+		objects := f.Objects()
+		for _, alias := range f.Aliases {
+			for _, name := range []string{alias.Primary(), alias.Spec.SecondaryVersion} {
+				if objects.Alias(alias.Name) != nil && objects.Version(name) != nil {
+					secrets = append(secrets, secretsIn(objects.SettingsOf(objects.KeyOf(name, alias.Name)).Variables)...)
+				}
+			}
 		}
 		slices.Sort(secrets)
 		for _, secret := range slices.Compact(secrets) {
-			users[secret] = append(users[secret], settings.Name)
+			users[secret] = append(users[secret], f.Name)
 		}
-		return nil
-	})
+	}
 	return users, err
 }
 

@@ -3,10 +3,8 @@ package deploy
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
@@ -21,61 +19,36 @@ import (
 // answer.
 const usageTimeout = 3 * time.Second
 
-// eviction names the old revisions that an update drops so that its code fits into the storage quota. The zero value
-// drops none.
-type eviction struct {
-	// through is the number of the newest revision that goes.
-	through int
-	// current is the revision for which the eviction was worked out. It keeps two updates from counting on the same
-	// bytes.
-	current int
-}
-
 // StorageUsed returns what counts towards the tenant's quotas.storage, or nil while storage does not answer.
 func (w *Writer) StorageUsed(ctx context.Context, t tenant.Tenant) *int64 {
 	ctx, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
-	usage, err := w.archives.Usage(ctx, blobs.UsageQuery{Namespace: t.Name})
+	usage, err := w.Archives.Usage(ctx, blobs.UsageQuery{Namespace: t.Name})
 	if err != nil {
 		return nil
 	}
 	return &usage.Used
 }
 
-// putCode puts a function's next code into storage, within the tenant's quota.
+// putCode puts a function's next code into storage, within the tenant's quota. evicts are the versions that must go for
+// that. replaces is set if the code is to take the place of production's.
 func (w *Writer) putCode(
-	ctx context.Context, t tenant.Tenant, f *Function, c *storedCode, code *io.SectionReader,
-) error {
-	q, err := w.fitInQuota(ctx, t, f, c, code.Size())
-	if err == nil {
-		c.archive, err = w.put(ctx, q, code)
-	}
-	return err
-}
-
-// inlineCode is putCode for code that fits into a Package.
-func (w *Writer) inlineCode(ctx context.Context, t tenant.Tenant, f *Function, c *storedCode, code string) error {
-	_, err := w.fitInQuota(ctx, t, f, c, int64(len(code)))
-	c.archive = fissionv1.Archive{Type: "literal", Literal: []byte(code)}
-	return err
-}
-
-// putText stores code that was inline in a Package. No quota applies, since the code already counted while it was
-// there.
-func (w *Writer) putText(ctx context.Context, namespace, text string) (fissionv1.Archive, error) {
-	return w.put(ctx, blobs.Quota{Namespace: namespace}, textReader(text))
-}
-
-func textReader(text string) *io.SectionReader {
-	return io.NewSectionReader(strings.NewReader(text), 0, int64(len(text)))
-}
-
-func (w *Writer) put(ctx context.Context, q blobs.Quota, content *io.SectionReader) (fissionv1.Archive, error) {
-	id, sum, err := w.archives.PutWithin(ctx, q, content)
+	ctx context.Context, t tenant.Tenant, f *Function, c *newCode, replaces bool,
+) (_ *fissionv1.VersionCode, evicts []*fissionv1.FunctionVersion, err error) {
+	content := c.content()
+	q, evicts, err := w.fitInQuota(ctx, t, f, upload{size: content.Size(), build: c.build, replaces: replaces})
 	if err != nil {
-		return fissionv1.Archive{}, StorageRefusal("storage", err)
+		return nil, nil, err
 	}
-	return archiveAt(fissionv1.Blob{URL: blobs.URL(id), SHA256: sum}), nil
+	id, sum, err := w.Archives.PutWithin(ctx, q, content)
+	if err != nil {
+		return nil, nil, StorageRefusal("storage", err)
+	}
+	blob := &fissionv1.Blob{URL: blobs.URL(id), SHA256: sum}
+	if c.build {
+		return c.with(blob, nil), evicts, nil
+	}
+	return c.with(nil, blob), evicts, nil
 }
 
 // StorageRefusal returns the refusal for code that could not be written. place is what the refusal calls the disk or
@@ -97,77 +70,112 @@ func StorageRefusal(place string, err error) error {
 	return apierror.Unavailable(place, err)
 }
 
-// fitInQuota returns the quota under which to store size bytes, and sets in c which revisions the update must evict for
-// that.
+// upload describes code that is about to be stored.
+type upload struct {
+	size            int64
+	build, replaces bool
+}
+
+// fitInQuota returns the quota under which to store an upload, and the versions that must be evicted for that.
 //
-// A tenant at its limit can always update a function, at the price of that function's oldest revisions. A tenant that
-// is over its limit, because its plan has changed, can make any update that does not add to its use.
+// A tenant at its limit can always update a function, at the price of that function's oldest versions that nothing
+// uses. A tenant that is over its limit, because its plan has changed, can make any update that does not add to its use.
 func (w *Writer) fitInQuota(
-	ctx context.Context, t tenant.Tenant, f *Function, c *storedCode, size int64,
-) (blobs.Quota, error) {
+	ctx context.Context, t tenant.Tenant, f *Function, u upload,
+) (blobs.Quota, []*fissionv1.FunctionVersion, error) {
 	q := blobs.Quota{Namespace: t.Name, Limit: w.Plans.Of(t).Quotas.Storage}
 	if q.Limit == 0 {
-		return q, nil
+		return q, nil, nil
 	}
-	history := f.History()
-	held := archivesByRevision(f, history)
 	usageCtx, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
-	query := blobs.UsageQuery{Namespace: t.Name, Enough: q.Limit - size, IDs: slices.Concat(held...)}
-	usage, err := w.archives.Usage(usageCtx, query)
+	query := blobs.UsageQuery{Namespace: t.Name, Enough: q.Limit - u.size, IDs: idsOf(f.Versions...)}
+	usage, err := w.Archives.Usage(usageCtx, query)
 	if err != nil {
-		return q, nil // storage checks an upload itself, and the quota of Packages bounds inline code
+		return q, nil, nil // storage checks an upload itself
 	}
-
-	freed := freedBy(held, usage.Sizes)
-	if f.Package != nil {
-		freed[len(held)] += int64(f.Package.Spec.Source.LiteralSize() + f.Package.Spec.Deployment.LiteralSize())
-	}
-	if c.build {
-		freed = freed[:len(held)] // the current revision serves until the build has succeeded
+	var result int64
+	if ids := idsOf(f.Published()); u.build && len(ids) > 0 {
+		result = usage.Sizes[ids[len(ids)-1]] // the next result of a build will be much like the last
 	}
 	available := max(q.Limit-usage.Used, 0)
-	// firstToFit returns how many of the oldest revisions must go for size bytes to fit, or -1 if all are too few.
+	if available >= u.size+result {
+		return q, nil, nil
+	}
+
+	evictable, err := w.evictable(ctx, f, u)
+	if err != nil {
+		return q, nil, err
+	}
+	var held [][]string
+	for _, v := range evictable {
+		held = append(held, idsOf(v))
+	}
+	staying := slices.DeleteFunc(slices.Clone(f.Versions), func(v *fissionv1.FunctionVersion) bool {
+		return slices.Contains(evictable, v)
+	})
+	freed := freedBy(append(held, idsOf(staying...)), usage.Sizes)[:len(evictable)+1]
+	// firstToFit returns how many of the oldest versions must go for size bytes to fit, or -1 if all are too few.
 	firstToFit := func(size int64) int {
 		return slices.IndexFunc(freed, func(bytes int64) bool { return available+bytes >= size })
 	}
-	count := firstToFit(size)
+	count := firstToFit(u.size)
 	if count < 0 {
-		return q, StorageRefusal("storage", q.Check(usage.Used, size))
+		return q, nil, StorageRefusal("storage", q.Check(usage.Used, u.size))
 	}
-	if c.build && f.Package != nil {
-		id, _ := blobs.IDIn(f.Namespace, f.Package.Spec.Deployment.URL)
-		count = max(count, firstToFit(size+usage.Sizes[id])) // the next result will be much like the last
-		if strings.Contains(f.Package.Status.BuildLog, blobs.QuotaMessage) {
-			count = len(freed) - 1 // the last result did not fit, and its size is not known
-		}
-	}
+	count = max(count, firstToFit(u.size+result))
 	if count > 0 {
-		c.evicts = eviction{through: history[count-1].Number, current: history[len(history)-1].Number}
 		q.Limit = max(q.Limit, usage.Used) + freed[count]
 	}
-	return q, nil
+	return q, evictable[:count], nil
 }
 
-// archivesByRevision returns the ids of the archives that each revision keeps. Those of the current revision are in the
-// Package.
-func archivesByRevision(f *Function, history []tenonv1.Revision) [][]string {
-	held := make([][]string, len(history))
-	for i, r := range history {
-		archives := r.Blobs()
-		if i == len(history)-1 && f.Package != nil {
-			archives = blobsOf(f.Package.Spec.Source, f.Package.Spec.Deployment)
+// evictable returns the versions that may go for an upload, in that order. Production's is the last, if the upload
+// replaces it, and it need not go on serving during a build.
+func (o *Objects) evictable(ctx context.Context, f *Function, u upload) ([]*fissionv1.FunctionVersion, error) {
+	published := f.Published()
+	if published == nil || !u.replaces || u.build {
+		return o.unusedVersions(ctx, f)
+	}
+	replaced := *f
+	replaced.Function = f.DeepCopy()
+	delete(replaced.Annotations, tenonv1.VersionAnnotation)
+	unused, err := o.unusedVersions(ctx, &replaced)
+	if at := slices.Index(unused, published); at >= 0 {
+		unused = append(slices.Delete(unused, at, at+1), published)
+	}
+	return unused, err
+}
+
+// unusedVersions returns the versions that no stage and no trigger uses, the oldest first.
+func (o *Objects) unusedVersions(ctx context.Context, f *Function) ([]*fissionv1.FunctionVersion, error) {
+	if len(f.Versions) == 0 {
+		return nil, nil
+	}
+	used, err := o.store().InUse(ctx, f.Objects())
+	if err != nil {
+		return nil, err
+	}
+	stays := func(v *fissionv1.FunctionVersion) bool { return used[v.Name] || v.Spec.Code == nil }
+	return slices.DeleteFunc(slices.Clone(f.Versions), stays), nil
+}
+
+// idsOf returns the ids of the archives that versions keep. A version may be nil.
+func idsOf(versions ...*fissionv1.FunctionVersion) (ids []string) {
+	for _, v := range versions {
+		if v == nil {
+			continue
 		}
-		for _, blob := range archives {
-			if id, ok := blobs.IDIn(f.Namespace, blob.URL); ok {
-				held[i] = append(held[i], id)
+		for _, blob := range v.Spec.Code.Blobs() {
+			if id, ok := blobs.IDIn(v.Namespace, blob.URL); ok {
+				ids = append(ids, id)
 			}
 		}
 	}
-	return held
+	return ids
 }
 
-// freedBy returns, at index n, the bytes that the oldest n revisions keep and no later one does.
+// freedBy returns, at index n, the bytes that the oldest n versions keep and no later one does.
 func freedBy(held [][]string, sizes map[string]int64) []int64 {
 	newest := map[string]int{}
 	for i, ids := range held {
@@ -184,22 +192,22 @@ func freedBy(held [][]string, sizes map[string]int64) []int64 {
 	return freed
 }
 
-// evict removes the evicted revisions from an update's history.
-func (w *Writer) evict(
-	ctx context.Context, t tenant.Tenant, before *Function, history []tenonv1.Revision, e eviction,
-) ([]tenonv1.Revision, error) {
-	if e.through == 0 {
-		return history, nil
+// evict deletes versions of f, except any that has come to be used since it was picked.
+func (o *Objects) evict(ctx context.Context, t tenant.Tenant, f *Function, picked []*fissionv1.FunctionVersion) {
+	if len(picked) == 0 {
+		return
 	}
-	if before.CurrentRevision().Number != e.current {
-		return nil, apierror.Conflict(
-			"another update has taken the room in the storage quota that this one needed; send it again")
-	}
-	wasInline := before.Package != nil && len(sourceOf(before.Package).Literal) > 0
-	return slices.DeleteFunc(history, func(r tenonv1.Revision) bool {
-		if r.Number == e.current && e.through == e.current && wasInline {
-			w.releaseArchives(ctx, t, r.Blobs()) // the copy of its inline code, which nothing will name
+	o.bestEffort(ctx, t, "evict versions", func(ctx context.Context) error {
+		now, err := o.findVersioned(ctx, t, f.Name)
+		if now == nil {
+			return err
 		}
-		return r.Number <= e.through
-	}), nil
+		unused, err := o.unusedVersions(ctx, now)
+		if err != nil {
+			return err
+		}
+		return o.store().Delete(ctx, slices.DeleteFunc(unused, func(v *fissionv1.FunctionVersion) bool {
+			return !slices.ContainsFunc(picked, func(p *fissionv1.FunctionVersion) bool { return p.UID == v.UID })
+		})...)
+	})
 }

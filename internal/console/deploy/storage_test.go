@@ -2,7 +2,6 @@ package deploy
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -11,8 +10,6 @@ import (
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
-	"github.com/tenon-faas/tenon/internal/tenant"
-	"github.com/tenon-faas/tenon/internal/tenant/plan"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -30,55 +27,79 @@ func (h hundreds) Usage(_ context.Context, query blobs.UsageQuery) (blobs.Usage,
 	return usage, nil
 }
 
-// functionOf has a revision for each letter, which names its archive. The last is the current one.
-func functionOf(archives, buildLog string) *Function {
-	f := &Function{Function: &fissionv1.Function{}, Settings: &tenonv1.FunctionSettings{}, Package: &fissionv1.Package{}}
-	f.Spec.Package.PackageRef.Name = "current"
-	f.Package.Status.BuildLog = buildLog
+// functionOf has a version for each letter, which names its archive. The last is published, and a stage has the one
+// with the number staged.
+func functionOf(archives string, staged int64) *Function {
+	f := &Function{Function: &fissionv1.Function{ObjectMeta: objectMeta(shop, "f")}}
 	for i, letter := range archives {
-		blob := fissionv1.Blob{URL: blobs.URL(strings.Repeat(string(letter), 26))}
-		if i == len(archives)-1 {
-			f.Package.Spec.Deployment = archiveAt(blob)
-			break
-		}
-		revision := tenonv1.Revision{Number: i + 1, Package: fmt.Sprint(i), Deployment: &blob}
-		f.Settings.Spec.Revisions = append(f.Settings.Spec.Revisions, revision)
+		v := &fissionv1.FunctionVersion{ObjectMeta: objectMeta(shop, fissionv1.VersionName("f", int64(i+1)))}
+		blob := &fissionv1.Blob{URL: blobs.URL(strings.Repeat(string(letter), 26))}
+		v.Spec = fissionv1.FunctionVersionSpec{FunctionName: "f", Sequence: int64(i + 1), Code: &fissionv1.VersionCode{Deployment: blob}}
+		f.Versions = append(f.Versions, v)
+		f.Annotations = map[string]string{tenonv1.VersionAnnotation: v.Name}
 	}
+	alias := &fissionv1.FunctionAlias{Spec: fissionv1.FunctionAliasSpec{FunctionName: "f", Version: fissionv1.VersionName("f", staged)}}
+	f.Aliases = append(f.Aliases, alias)
 	return f
 }
 
-func TestAnUpdateEvictsNoMoreRevisionsThanItNeeds(t *testing.T) {
-	const refused = -1
-	plans := tenant.NewPlans(plan.Builtin(0))
-	testenv.Must(t, plans.Load([]byte("plans: {standard: {quotas: {storage: 1000}}}")))
+func withStorageQuota(t *testing.T, w *Writer, used int64) {
+	w.Archives = hundreds{Archives: w.Archives, used: used}
+	testenv.Must(t, w.Plans.Load([]byte("plans: {standard: {quotas: {storage: 1000}}}")))
+}
+
+func TestAnUpdateEvictsNoMoreVersionsThanItNeeds(t *testing.T) {
 	for _, tt := range []struct {
-		name, archives, buildLog string
-		used, size               int64
-		build                    bool
-		through                  int
+		name, archives     string
+		used, size, staged int64
+		build, preview     bool
+		want               string
 	}{
 		{name: "it fits", archives: "abc", used: 900, size: 100},
-		{name: "the oldest makes room", archives: "abc", used: 950, size: 100, through: 1},
-		{name: "a rollback keeps the oldest archive", archives: "abac", used: 950, size: 100, through: 2},
-		{name: "the current one goes last", archives: "abc", used: 1000, size: 300, through: 3},
-		{name: "nothing goes in vain", archives: "abc", used: 1000, size: 301, through: refused},
-		{name: "over a lowered limit, use does not grow", archives: "abc", used: 5000, size: 100, through: 1},
-		{name: "a build needs room for its result", archives: "abc", used: 950, size: 10, build: true, through: 1},
-		{name: "what serves during a build stays", archives: "abc", used: 1000, size: 300, build: true, through: refused},
-		{name: "a result did not fit", archives: "abc", buildLog: blobs.QuotaMessage, used: 500, size: 1, build: true, through: 2},
+		{name: "the oldest makes room", archives: "abc", used: 950, size: 100, want: "f-v1"},
+		{name: "a later version keeps the oldest archive", archives: "abac", used: 950, size: 100, want: "f-v1f-v2"},
+		{name: "a stage keeps its version", archives: "abc", used: 950, size: 100, staged: 1, want: "f-v2"},
+		{name: "the replaced one goes last", archives: "abc", used: 1000, size: 300, want: "f-v1f-v2f-v3"},
+		{name: "a preview replaces none", archives: "abc", used: 1000, size: 300, preview: true, want: "refused"},
+		{name: "nothing goes in vain", archives: "abc", used: 1000, size: 301, want: "refused"},
+		{name: "over a lowered limit, use does not grow", archives: "abc", used: 5000, size: 100, want: "f-v1"},
+		{name: "a build needs room for its result", archives: "abc", used: 950, size: 10, build: true, want: "f-v1"},
+		{name: "what serves during a build stays", archives: "abc", used: 1000, size: 300, build: true, want: "refused"},
 	} {
-		w := &Writer{archives: hundreds{used: tt.used}, Plans: plans}
-		code := &storedCode{build: tt.build}
-		f := functionOf(tt.archives, tt.buildLog)
-		q, err := w.fitInQuota(t.Context(), tenant.Tenant{Name: "t", Plan: plan.Standard}, f, code, tt.size)
-		got := code.evicts.through
+		w, _ := newWriter(t)
+		withStorageQuota(t, w, tt.used)
+		u := upload{size: tt.size, build: tt.build, replaces: !tt.preview}
+		q, evicts, err := w.fitInQuota(t.Context(), shop, functionOf(tt.archives, tt.staged), u)
+		got := ""
+		for _, v := range evicts {
+			got += v.Name
+		}
 		if apierror.HasStatus(err, http.StatusForbidden) {
-			got = refused
+			got = "refused"
 		} else if err != nil || q.Check(tt.used, tt.size) != nil {
 			t.Errorf("%s: storage would refuse it under %+v: %v", tt.name, q, err)
 		}
-		if got != tt.through {
-			t.Errorf("%s: revisions go up to %d, want %d", tt.name, got, tt.through)
-		}
+		testenv.Equal(t, tt.name, got, tt.want)
 	}
+}
+
+func TestOnlyADeployThatSucceedsEvicts(t *testing.T) {
+	w, _ := withFunction(t, "nodejs", Changes{})
+	testenv.Must(t, replace(t, w))
+	withStorageQuota(t, w, 1000)
+	wantStatus(t, deployWith(t, w, "broken", Changes{}), http.StatusUnprocessableEntity, "oops")
+	wantKept(t, w, "1 [2]")
+	testenv.Must(t, deployWith(t, w, "newer", Changes{}))
+	wantKept(t, w, "2 [3]")
+}
+
+func TestABuildWhoseResultDoesNotFitIsTriedOnceMore(t *testing.T) {
+	w, _ := withFunction(t, "go", Changes{})
+	_, err := w.Configure(t.Context(), shop, "f", Changes{Timeout: 5})
+	testenv.Must(t, err)
+	for range 2 {
+		endBuild(t, w, replace(t, w), "storing: "+blobs.QuotaMessage)
+	}
+	wantStatus(t, replace(t, w), http.StatusUnprocessableEntity, blobs.QuotaMessage)
+	wantKept(t, w, "[2]")
 }

@@ -3,198 +3,426 @@ package deploy
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
 	"slices"
-	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"time"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/call/versions"
+	"github.com/tenon-faas/tenon/internal/console/versioning"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
-// Configure changes a function's settings.
+// Configure changes a function's settings. Those that a version holds make a new version.
 func (w *Writer) Configure(ctx context.Context, t tenant.Tenant, name string, changes Changes) (*Function, error) {
-	return w.update(ctx, t, name, changes, nil)
+	if !changes.changesVersion() {
+		return w.configureAccess(ctx, t, name, &changes, nil)
+	}
+	return (&deployment{w: w, t: t, name: name, Changes: changes}).run(ctx)
 }
 
-// Replace gives a function new code, in a new Package.
+// Replace gives a function new code. It returns once the version is built, loaded and published.
 func (w *Writer) Replace(
 	ctx context.Context, t tenant.Tenant, name string, code Code, changes Changes,
 ) (*Function, error) {
-	f, err := w.read(ctx, t, name)
-	if err != nil {
+	if err := changes.checkTarget(); err != nil {
 		return nil, err
 	}
-	content, err := w.storeCode(ctx, t, f, code)
-	if err != nil {
-		return nil, err
-	}
-	changes.evicts = content.evicts
-	f, err = w.update(ctx, t, name, changes, func(f *Function, name string) (*fissionv1.Package, int, error) {
-		return content.newPackage(t, f, name), 0, nil
-	})
-	if err != nil {
-		w.releaseArchives(ctx, t, blobsOf(content.archive))
-	}
-	return f, err
+	return (&deployment{w: w, t: t, name: name, Changes: changes, code: &newCode{Code: code}}).run(ctx)
 }
 
-// nextPackage returns a function's next Package under the given name. rollbackOf is the number of the revision that the
-// Package repeats, or 0 for new code.
-type nextPackage func(f *Function, name string) (pkg *fissionv1.Package, rollbackOf int, err error)
-
-// update changes a function's settings and, unless next is nil, its code. It deletes the old Package only after calls
-// have stopped reaching that.
-func (w *Writer) update(
-	ctx context.Context, t tenant.Tenant, name string, changes Changes, next nextPackage,
-) (*Function, error) {
-	var before, after *Function
-	err := w.withTenantLock(ctx, t, func(ctx context.Context) (err error) {
-		if before, err = w.ApplyPending(ctx, t, name); err != nil {
+// configureAccess makes the changes that no version holds. published, unless it is nil, is the version that they came
+// with, and that production must still have.
+func (w *Writer) configureAccess(
+	ctx context.Context, t tenant.Tenant, name string, c *Changes, published *fissionv1.FunctionVersion,
+) (after *Function, err error) {
+	err = w.withTenantLock(ctx, t, func(ctx context.Context) error {
+		before, err := w.current(ctx, t, name)
+		if err != nil {
 			return err
 		}
-		if beingCreated(before.Settings) {
-			return conflict(name)
+		if now := before.Objects().LastPublished(); published != nil && (now == nil || now.UID != published.UID) {
+			return superseded()
 		}
-		if beingRemoved(before) {
-			return apierror.NotFound("function", name)
-		}
-		if next != nil && PendingDue(before.Settings, before.Package) {
-			return unconfirmed("the last update is saved")
-		}
-		if current := before.CurrentRevision().Number; changes.Replaces != 0 && current != changes.Replaces {
-			return apierror.Conflict(
-				"the current revision is %d, and not %d; look at what has changed, and send it again",
-				current, changes.Replaces)
-		}
-		if after, err = w.revised(ctx, t, before, changes, next); err != nil {
+		if after, err = w.withAccess(ctx, t, before, c); err != nil {
 			return err
 		}
-		if err := w.checkTrigger(ctx, t, before, after); err != nil {
-			return err
-		}
-		if next == nil {
-			return w.saveSettingsOnly(ctx, t, before, after)
-		}
-		return w.saveCode(ctx, t, before, after, changes)
+		after.Unchanged = !differs(before, after)
+		return w.saveAccess(ctx, before, after)
 	})
 	if err != nil {
 		return nil, err
 	}
 	w.awaitLive(ctx, after)
-	if next == nil {
-		return after, nil
-	}
-	w.bestEffort(ctx, t, "delete a replaced package", func(ctx context.Context) error {
-		return w.deleteReplaced(ctx, t, before, after)
-	})
-	if after.Live && PendingDue(after.Settings, after.Package) {
-		w.bestEffort(ctx, t, "apply pending settings", func(ctx context.Context) error {
-			return w.finishUpdate(ctx, t, after)
-		})
-	}
 	return after, nil
 }
 
-// finishUpdate applies the settings that came with f's code, and updates f. If it fails, the janitor applies them.
-func (w *Writer) finishUpdate(ctx context.Context, t tenant.Tenant, f *Function) error {
-	now, err := w.ApplyPending(ctx, t, f.Name)
-	if err != nil {
-		f.Live = false
-		return err
-	}
-	*f = *now
-	w.awaitLive(ctx, f)
-	return nil
-}
-
-// revised returns the function as the update is to leave it. It writes no object.
-func (w *Writer) revised(
-	ctx context.Context, t tenant.Tenant, before *Function, changes Changes, next nextPackage,
-) (*Function, error) {
-	f := &Function{
-		Function: before.DeepCopy(), Settings: ownSettings(t, before), Trigger: before.Trigger.DeepCopy(),
-		Package: before.Package, Environment: before.Environment,
-	}
-	if f.Trigger == nil && (changes.Route != "" || len(changes.Methods) > 0) {
-		f.Trigger = newTrigger(t, f.Name)
-	}
-	if err := w.apply(ctx, t, f, changes); err != nil {
+// current is Get for a function that is about to be changed.
+func (o *Objects) current(ctx context.Context, t tenant.Tenant, name string) (*Function, error) {
+	ctx, cancel := context.WithTimeout(ctx, WriteTimeout)
+	defer cancel()
+	f, err := o.Get(ctx, t, name)
+	switch {
+	case err != nil:
 		return nil, err
+	case beingCreated(f.Function):
+		return nil, conflict(name)
+	case beingRemoved(f):
+		return nil, apierror.NotFound("function", name)
 	}
-	if next == nil && f.Settings.Spec.Pending != nil {
-		return f, changes.amendPending(f.Settings.Spec.Pending)
-	}
-	if next == nil {
-		return f, nil
-	}
-	if f.Spec.Executor() == fissionv1.ExecutorContainer {
-		return nil, apierror.Invalid("the function %q runs a container's image, and has no code to replace", f.Name)
-	}
-	pkg, rollbackOf, err := next(f, packageName(f.Name))
-	if err != nil {
-		return nil, err
-	}
-	history, err := w.historyToKeep(ctx, before)
-	if err != nil {
-		return nil, err
-	}
-	f.Package = pkg
-	f.Settings.Spec.Revisions = history
-	f.Spec.Package.PackageRef = fissionv1.PackageReference{
-		Reference: fissionv1.Reference{Namespace: t.Name, Name: pkg.Name},
-	}
-	history = f.History()
-	history[len(history)-1].RollbackOf = rollbackOf
-	if history, err = w.evict(ctx, t, before, history, changes.evicts); err != nil {
-		return nil, err
-	}
-	f.Settings.Spec.Revisions = history[max(0, len(history)-maxRevisions):]
 	return f, nil
 }
 
-func packageName(function string) string {
-	const suffix = len("-pkg-") + 6
-	stem := strings.TrimRight(function[:min(len(function), maxObjectName-suffix)], "-")
-	return stem + "-pkg-" + strings.ToLower(rand.Text()[:6])
+// adopted returns f once what it runs as written is its published version. A function whose Package is being built
+// stays as it is.
+func (o *Objects) adopted(ctx context.Context, t tenant.Tenant, f *Function) (*Function, error) {
+	ctx, cancel := detach(ctx)
+	defer cancel()
+	objects, err := o.store().Adopt(ctx, t, f.Objects())
+	if errors.Is(err, versioning.ErrBuilding) {
+		return f, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	adopted := *f
+	adopted.setObjects(objects)
+	return &adopted, nil
 }
 
-// ownSettings returns a copy of a function's settings, or new ones. Settings that are left from an earlier function of
-// the name are taken over, without their expiry and their pending changes.
-func ownSettings(t tenant.Tenant, f *Function) *tenonv1.FunctionSettings {
-	settings := cmp.Or(f.Settings.DeepCopy(), &tenonv1.FunctionSettings{ObjectMeta: labelledMeta(t, f.Name, f.Name)})
-	if !settings.MadeFor(f.Function) {
-		if f.Settings.Awaited(f.Function) {
-			settings.Spec.Public = new(false) // the function has been private while it lacked its settings
+// deployment is one request that may make a version. It runs in attempts, each from the objects as they are by then.
+// A conflict ends an attempt, and so does a build that has to be waited for.
+type deployment struct {
+	w    *Writer
+	t    tenant.Tenant
+	name string
+	Changes
+	// code is nil for a change of the settings alone.
+	code *newCode
+
+	// began is set once an attempt has found the function. from is the version that the stage had then, if any.
+	began bool
+	from  *fissionv1.FunctionVersion
+	// first is set if the code is that which the function was created with, and no version has been made of it yet.
+	first bool
+	// stored is the code as this request has put it into storage. evicts are the versions that go to make room.
+	stored *fissionv1.VersionCode
+	evicts []*fissionv1.FunctionVersion
+	// candidate is the Package that builds the code, as it was last seen. rebuilt is set if it has been started again.
+	candidate *fissionv1.Package
+	rebuilt   bool
+	// made are the versions that the attempts have created.
+	made []*fissionv1.FunctionVersion
+}
+
+func (d *deployment) run(ctx context.Context) (*Function, error) {
+	deadline := time.Now().Add(MaxBuildWait)
+	if d.code != nil && d.code.Wait != nil {
+		deadline = time.Now().Add(min(*d.code.Wait, MaxBuildWait))
+	}
+	for {
+		f, err := d.takeTurn(ctx)
+		building, ok := errors.AsType[*BuildingError](err)
+		if !ok {
+			return f, err
 		}
-		pair := f.Annotations[tenonv1.PairAnnotation]
-		metav1.SetMetaDataAnnotation(&settings.ObjectMeta, tenonv1.PairAnnotation, pair)
-		settings.Spec.ExpiresAt = nil
-		settings.Spec.Pending = nil
-		delete(settings.Annotations, CreatingAnnotation)
-		delete(settings.Annotations, deletingAnnotation)
+		d.code.letGo()
+		if err := d.awaitBuild(ctx, building.Package, deadline); err != nil {
+			return nil, err
+		}
 	}
-	return settings
 }
 
-// apply checks the changes, and applies them to f in memory.
-func (w *Writer) apply(ctx context.Context, t tenant.Tenant, f *Function, c Changes) error {
-	most := w.limitsOf(t)
-	err := cmp.Or(c.applyToFunction(&f.Spec, most.timeout), c.applyToSettings(&f.Settings.Spec, most.memory))
-	if err == nil && f.Trigger != nil {
-		err = c.applyToTrigger(t, &f.Trigger.Spec)
+// takeTurn makes attempts under the function's lock, until one ends otherwise than in a conflict.
+func (d *deployment) takeTurn(ctx context.Context) (f *Function, err error) {
+	unlock, err := d.w.deployLocks.Take(ctx, d.t.Name+"/"+d.name)
+	if err != nil {
+		return nil, err
 	}
-	if err != nil || len(c.Secrets) == 0 {
+	defer unlock()
+	err = retryOnConflict(func() error {
+		f, err = d.attempt(ctx)
+		return err
+	})
+	if !isBuildingError(err) {
+		d.clearUp(ctx, f, err)
+	}
+	return f, err
+}
+
+func (d *deployment) attempt(ctx context.Context) (*Function, error) {
+	f, err := d.w.current(ctx, d.t, d.name)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.admit(ctx, f); err != nil {
+		return nil, err
+	}
+	if d.first && IsBuilding(f.Package) && versioning.DigestOf(f.Package) == d.code.digest {
+		return nil, &BuildingError{f.Package}
+	}
+	if f, err = d.w.adopted(ctx, d.t, f); err != nil {
+		return nil, err
+	}
+	if err := d.checkOrder(ctx, f); err != nil {
+		return nil, err
+	}
+	if d.first && Unbuilt(f.Published()) && f.Package != nil {
+		failure := buildFailure(f.Package)
+		d.w.recordFailure(ctx, d.t, f.Published(), failure)
+		return nil, failure
+	}
+	next, err := d.define(ctx, f)
+	switch {
+	case err != nil:
+		return nil, err
+	case d.code == nil && f.Published() == nil:
+		return d.saveAsWritten(ctx, f, next)
+	}
+	v, isNew, err := d.versionFor(ctx, f, next)
+	switch {
+	case err != nil:
+		return nil, err
+	case d.Preview:
+		f.Deployed, f.Unchanged = v, !isNew
+		return f, d.w.checkVersion(ctx, d.t, f, v, d.NoCheck)
+	case d.stage() != tenonv1.Production:
+		return d.toStage(ctx, f, v)
+	case !isNew:
+		return d.keepProduction(ctx, f, v)
+	}
+	return d.toProduction(ctx, f, v)
+}
+
+// admit refuses a request that is wrong, before anything is written.
+func (d *deployment) admit(ctx context.Context, f *Function) error {
+	if d.UID != "" && d.UID != string(f.UID) {
+		return apierror.Conflict(
+			"the function %q has been deleted and made again; look at the new one, and send it again", f.Name)
+	}
+	d.UID = string(f.UID)
+	if current := f.CurrentRevision(); d.Replaces != 0 && current != d.Replaces {
+		return apierror.Conflict("the current revision is %d, and not %d; look at what has changed, and send it again",
+			current, d.Replaces)
+	}
+	if d.code != nil && d.code.digest == "" {
+		if err := d.w.checkCode(d.t, f, d.code); err != nil {
+			return err
+		}
+		d.first = len(f.Versions) == 0 && f.Package != nil && f.Labels[FunctionLabel] != "" &&
+			versioning.DigestOf(f.Package) == d.code.digest
+	}
+	if _, err := d.settingsFor(ctx, f); err != nil {
 		return err
 	}
-	names, err := w.SecretNames(ctx, t)
-	for _, name := range c.Secrets {
-		if err == nil && !slices.Contains(names, name) {
-			err = apierror.Invalid("there is no secret %.80q; set it first", name)
+	if d.stage() != tenonv1.Production {
+		return d.admitStage(ctx, f)
+	}
+	_, err := d.w.withAccess(ctx, d.t, f, &d.Changes)
+	return err
+}
+
+// checkOrder keeps overlapping deploys to one stage in order. The first attempt supersedes the earlier deploys that
+// still wait for a build. A further attempt fails if a later change has replaced the code.
+func (d *deployment) checkOrder(ctx context.Context, f *Function) error {
+	now := f.versionIn(d.stage())
+	from, began := d.from, d.began
+	d.from, d.began = now, true
+	switch {
+	case d.code == nil:
+		return nil
+	case !began && !d.first:
+		return d.supersede(ctx, f)
+	case now == nil || CodeDigestOf(now) == d.code.digest:
+		return nil
+	case d.first:
+		return superseded()
+	case from == nil || CodeDigestOf(now) == CodeDigestOf(from):
+		return nil
+	case len(d.made) > 0 && from.Spec.Sequence < now.Spec.Sequence && now.Spec.Sequence < d.made[0].Spec.Sequence:
+		return nil // the deploy of another console that has won the race began before this one
+	}
+	return superseded()
+}
+
+// versionFor returns the version that the deploy is to use, and creates it unless there is one like it.
+func (d *deployment) versionFor(
+	ctx context.Context, f *Function, next Definition,
+) (v *fissionv1.FunctionVersion, isNew bool, err error) {
+	for _, v := range slices.Backward(d.reusable(f)) {
+		if v != nil && f.DefinitionOf(v).equal(next) {
+			return v, false, nil
 		}
 	}
-	return err
+	draft := versioning.Draft{Snapshot: next.Spec, Code: next.Code, Settings: &next.Settings, Environment: f.Environment}
+	if d.code == nil && Unbuilt(f.Published()) {
+		draft.Failure = FailureOf(f.Published())
+	}
+	writing, cancel := detach(ctx)
+	defer cancel()
+	if v, err = d.w.store().Create(writing, f.Function, draft); err != nil {
+		return nil, false, err
+	}
+	d.made = append(d.made, v)
+	f.remember(v)
+	// No router may see a pointer before its version.
+	f.Live = d.w.Observers.Await(ctx, live.Change{
+		Namespace: d.t.Name, Function: live.Version{Name: f.Name}, Versions: []live.Version{live.Written(v)},
+	})
+	return v, true, nil
+}
+
+// reusable returns the versions that may stand in for a new one, the best last. Some may be nil. Production never goes
+// back to an earlier number by a deploy, so that a rollback finds the version before it.
+func (d *deployment) reusable(f *Function) []*fissionv1.FunctionVersion {
+	if d.Preview {
+		return f.Versions
+	}
+	return []*fissionv1.FunctionVersion{f.Published(), f.versionIn(d.stage())}
+}
+
+// toProduction loads a new version, and publishes it.
+func (d *deployment) toProduction(ctx context.Context, f *Function, v *fissionv1.FunctionVersion) (*Function, error) {
+	if !Unbuilt(v) {
+		err := d.w.checkVersion(ctx, d.t, f, v, d.NoCheck)
+		if isUnfit(err) && d.code == nil && d.hasFailed(ctx, f) {
+			d.w.recordFailure(ctx, d.t, v, err) // it may take several changes to repair a function
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	wanted, err := d.w.withAccess(ctx, d.t, f, &d.Changes)
+	if err != nil {
+		return nil, err
+	}
+	p := publication{before: f, after: narrowed(d.t, f, wanted), version: v, confirm: d.Public != nil && !*d.Public}
+	widens := differs(p.after, wanted)
+	published, err := d.w.publish(ctx, d.t, p)
+	if err != nil || !widens {
+		return published, err
+	}
+	d.TTL = nil // it is written already
+	return d.finishAccess(ctx, published, v)
+}
+
+// hasFailed reports whether production's version does not load either.
+func (d *deployment) hasFailed(ctx context.Context, f *Function) bool {
+	v := f.Published()
+	return FailureOf(v) != "" || isUnfit(d.w.load(ctx, d.t, versions.Key{Function: f.Name, Version: v.Name}))
+}
+
+// keepProduction ends a deploy that makes no version. It still reports code that does not load.
+func (d *deployment) keepProduction(ctx context.Context, f *Function, v *fissionv1.FunctionVersion) (*Function, error) {
+	if d.code != nil {
+		err := d.w.checkVersion(ctx, d.t, f, v, d.NoCheck)
+		if isUnfit(err) && d.first {
+			d.w.recordFailure(ctx, d.t, v, err)
+		}
+		if err := f.excuseOutage(err); err != nil {
+			return nil, err
+		}
+	}
+	f.Deployed, f.Unchanged = v, !d.first
+	d.w.awaitLive(ctx, f)
+	wanted, err := d.w.withAccess(ctx, d.t, f, &d.Changes)
+	if err != nil || !differs(f, wanted) {
+		return f, err
+	}
+	return d.finishAccess(ctx, f, v)
+}
+
+// finishAccess writes the rest of the access that has come with a version, which production has by now.
+func (d *deployment) finishAccess(ctx context.Context, f *Function, v *fissionv1.FunctionVersion) (*Function, error) {
+	done := fmt.Sprintf("revision %d is published", v.Spec.Sequence)
+	ctx, cancel := detach(ctx)
+	defer cancel()
+	wanted, err := d.w.withAccess(ctx, d.t, f, &d.Changes)
+	if err == nil && !f.Live && differs(narrowed(d.t, f, wanted), wanted) {
+		return nil, unconfirmed(done, "the function has not got its wider access")
+	}
+	after, err := d.w.configureAccess(ctx, d.t, d.name, &d.Changes, v)
+	if refusal, ok := errors.AsType[*apierror.Error](err); ok && refusal.Status != http.StatusNotFound {
+		return nil, apierror.New(refusal.Status, "%s without its new access, since %s", done, refusal.Message)
+	}
+	if err != nil {
+		return nil, err
+	}
+	live := after.Live
+	after.Outcome = f.Outcome
+	after.Live, after.Unchanged = live, false
+	return after, nil
+}
+
+// saveAsWritten changes the settings of a function that can have no version yet, because its Package is being built.
+func (d *deployment) saveAsWritten(ctx context.Context, f *Function, next Definition) (after *Function, err error) {
+	err = d.w.onceWithTenantLock(ctx, d.t, func(ctx context.Context) error {
+		if after, err = d.w.withAccess(ctx, d.t, f, &d.Changes); err != nil {
+			return err
+		}
+		after.Settings.Spec.Variables, after.Settings.Spec.Memory = next.Settings.Variables, next.Settings.Memory
+		after.Unchanged = !differs(f, after) && f.Production().equal(next)
+		if err := d.w.saveAccess(ctx, f, after); err != nil {
+			return err
+		}
+		fn := f.DeepCopy()
+		fn.Spec = next.Spec
+		recordHistory(fn, f)
+		delete(fn.Annotations, tenonv1.VersionAnnotation) // or that version would put back a variable that is removed
+		after.Function, err = d.w.saveFunction(ctx, d.t, f.Function, fn)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.w.awaitLive(ctx, after)
+	return after, nil
+}
+
+// clearUp deletes what the deploy has made and nothing uses. result is nil, or else the function after the deploy.
+func (d *deployment) clearUp(ctx context.Context, result *Function, failure error) {
+	if failure == nil {
+		d.made = slices.DeleteFunc(d.made, func(v *fissionv1.FunctionVersion) bool { return v == result.Deployed })
+		d.w.evict(ctx, d.t, result, d.evicts)
+	}
+	if len(d.made) > 0 {
+		d.w.bestEffort(ctx, d.t, "delete an unused version", d.discardVersions)
+	}
+	// After an outage, or if the caller has gone, the same request may come again for the finished build.
+	refusal, _ := errors.AsType[*apierror.Error](failure)
+	if d.candidate != nil && (failure == nil || refusal != nil && refusal.Status < http.StatusInternalServerError) {
+		d.w.removeUnlessUsed(ctx, d.t, d.name, d.candidate)
+		d.w.bestEffort(ctx, d.t, "restore a package", func(ctx context.Context) error {
+			return d.w.RestoreMirror(ctx, d.t, d.name)
+		})
+	}
+	if failure != nil && d.stored != nil {
+		d.w.releaseArchives(ctx, d.t, d.stored.Blobs())
+	}
+}
+
+// discardVersions deletes the versions that the deploy has made, unless a pointer names them or has named them. It
+// reads the pointers again, since a write that seemed to fail may have been made.
+func (d *deployment) discardVersions(ctx context.Context) error {
+	f, err := d.w.findVersioned(ctx, d.t, d.name)
+	if err != nil {
+		return err
+	}
+	unused := slices.DeleteFunc(d.made, func(v *fissionv1.FunctionVersion) bool {
+		return f != nil && v.Of(f.Function) && (len(f.StagesOf(v)) > 0 || f.past(v) != nil ||
+			f.Annotations[tenonv1.VersionAnnotation] == v.Name)
+	})
+	return d.w.store().Delete(ctx, unused...)
+}
+
+// stage returns the stage that gets the version. It is blank for a preview.
+func (t Terms) stage() string {
+	if t.Preview {
+		return ""
+	}
+	return cmp.Or(t.Stage, tenonv1.Production)
 }

@@ -1,12 +1,14 @@
 // Package deploy creates, changes and deletes a tenant's functions, schedules and secrets, for the console.
 //
-// It keeps no state of its own. A function is a Function, its Package, an HTTPTrigger and its FunctionSettings, so a
-// function that kubectl made can be read and changed here too. Reads go to the API server, and not to a cache.
+// It keeps no state of its own. A function is a Function with its FunctionVersions, an HTTPTrigger and its
+// FunctionSettings, so a function that kubectl made can be read and changed here too. Reads go to the API server, and
+// not to a cache.
 //
-// A change takes several writes. They are ordered so that, wherever the console dies, the change has either taken
-// effect or can be undone, and package janitor then does the rest.
+// A change of code or settings is prepared out of sight, as a version that is built and loaded. One write to the
+// Function then publishes it. What a console leaves when it dies before that write is unreferenced, and package
+// janitor collects it.
 //
-// Errors are an [apierror.Error], or those of the API server.
+// Errors are an [apierror.Error], a [BuildingError], or those of the API server.
 package deploy
 
 import (
@@ -17,14 +19,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/tenon-faas/tenon/internal/base/fair"
+	"github.com/tenon-faas/tenon/internal/call/versions"
+	"github.com/tenon-faas/tenon/internal/console/versioning"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // Archives is the storage of code.
 type Archives interface {
-	Releaser
-	PutWithin(ctx context.Context, q blobs.Quota, content *io.SectionReader) (id, sum string, err error)
+	versioning.Archives
 	Usage(ctx context.Context, query blobs.UsageQuery) (blobs.Usage, error)
 	Open(ctx context.Context, id string) (io.ReadCloser, error)
 }
@@ -34,6 +37,7 @@ type Options struct {
 	Client    client.Client
 	Archives  Archives
 	Observers Observers
+	Loader    versions.Loader
 	Logs      Logs
 	Index     Index
 	Plans     *tenant.Plans
@@ -47,23 +51,26 @@ type Options struct {
 // Writer makes the changes that tenants ask the console for, within the limits of their plans.
 type Writer struct {
 	Objects
-	Plans *tenant.Plans
+	Plans  *tenant.Plans
+	Loader versions.Loader
 
-	archives                  Archives
 	maxMemory, memoryOverhead int64
-	// tenantLocks has one lock for each tenant's name.
+	// tenantLocks has one lock for each tenant's name. It is held for writes, and never for a build or a load.
 	tenantLocks fair.KeyedLock
+	// deployLocks has one lock for each function, which is taken before the tenant's. It is held for a load, so that
+	// each deploy starts from the result of the last. A rollback or a delete does not wait for it.
+	deployLocks fair.KeyedLock
 }
 
 // NewWriter returns a Writer.
 func NewWriter(opts Options) *Writer {
 	return &Writer{
 		Objects: Objects{
-			Client: opts.Client, Index: opts.Index, Releaser: opts.Archives,
+			Client: opts.Client, Index: opts.Index, Archives: opts.Archives,
 			Observers: opts.Observers, Logs: opts.Logs, Log: opts.Log,
 		},
 		Plans:          opts.Plans,
-		archives:       opts.Archives,
+		Loader:         opts.Loader,
 		maxMemory:      opts.MaxMemory,
 		memoryOverhead: opts.MemoryOverhead,
 	}
@@ -72,6 +79,13 @@ func NewWriter(opts Options) *Writer {
 // withTenantLock runs a change, and runs it again after a conflict. A tenant's changes run one at a time, so that
 // quotas hold and changes seldom conflict. The lock is of this process: between replicas, resource versions decide.
 func (w *Writer) withTenantLock(ctx context.Context, t tenant.Tenant, change func(context.Context) error) error {
+	return w.onceWithTenantLock(ctx, t, func(ctx context.Context) error {
+		return retryOnConflict(func() error { return change(ctx) })
+	})
+}
+
+// onceWithTenantLock is withTenantLock for writes that rest on an earlier read, and so cannot simply be repeated.
+func (w *Writer) onceWithTenantLock(ctx context.Context, t tenant.Tenant, change func(context.Context) error) error {
 	unlock, err := w.tenantLocks.Take(ctx, t.Name)
 	if err != nil {
 		return err
@@ -79,5 +93,5 @@ func (w *Writer) withTenantLock(ctx context.Context, t tenant.Tenant, change fun
 	defer unlock()
 	ctx, cancel := detach(ctx)
 	defer cancel()
-	return retryOnConflict(func() error { return change(ctx) })
+	return change(ctx)
 }

@@ -14,11 +14,7 @@ func (j *Janitor) Expire(ctx context.Context, t tenant.Tenant, name string) erro
 	if err != nil || !expired(r) {
 		return err
 	}
-	scope := deploy.Everything
-	if r.Settings.Annotations[deploy.CreatingAnnotation] != "" {
-		scope = deploy.ConsoleMade // an unfinished create takes nothing with it that was there before
-	}
-	err = j.objects.Remove(ctx, r, scope)
+	err = j.objects.Remove(ctx, r, deploy.Everything)
 	if err != nil && !r.AlreadyGone {
 		return err
 	}

@@ -1,8 +1,9 @@
 // Package janitor does the work on functions that no request is waiting for. It runs on the leader, and:
 //
-//   - deletes a function whose time to live is over, which also ends a create or a delete that was cut short;
-//   - applies the settings that waited for a build, or whose console has died;
-//   - deletes the Package that an update leaves when it is cut short: the new one, or the one that it replaced.
+//   - deletes a function whose time to live is over, which also ends a delete that was cut short;
+//   - deletes a function whose create was cut short;
+//   - deletes the Packages that no deploy has come back for, and those that one has left when it was cut short;
+//   - makes the Package of a published function again, if that is missing.
 //
 // So every change of package deploy ends whole or not at all, wherever its console stops. The janitor decides from the
 // caches whether there is work, and asks the API server only then.
@@ -19,25 +20,30 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/work"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
+// settleTime is how long the janitor leaves a function alone after a change, which the console may still be making.
+const settleTime = time.Second
+
 // Options configure a Janitor. All are required.
 type Options struct {
 	Cluster   *kube.Cluster
-	Archives  deploy.Releaser
+	Archives  deploy.Archives
 	Observers deploy.Observers
 	Logs      deploy.Logs
 	Index     deploy.Index
 	Log       *slog.Logger
 }
 
-// Janitor is a [tenant.Part]. It watches for pending settings and stray Packages itself. For expiry it keeps no
+// Janitor is a [tenant.Part]. It watches Functions and Packages itself. For expiry it keeps no
 // timers: the scheduler of time triggers calls [Janitor.Expire] when a function is due.
 type Janitor struct {
 	cluster *kube.Cluster
 	objects *deploy.Objects
+	cache   *versions.Cache
 	log     *slog.Logger
 	// packages are indexed by the function that they were made for, and functions by the Package that they run.
 	packages  kube.Index[*fissionv1.Package]
@@ -53,22 +59,20 @@ func New(opts Options) *Janitor {
 	j := &Janitor{
 		cluster: cluster,
 		objects: &deploy.Objects{
-			Client: cluster.Client, Index: opts.Index, Releaser: opts.Archives,
+			Client: cluster.Client, Index: opts.Index, Archives: opts.Archives,
 			Observers: opts.Observers, Logs: opts.Logs, Log: opts.Log,
 		},
+		cache:     versions.NewCache(cluster.Routing),
 		log:       opts.Log,
 		packages:  deploy.PackageIndex(cluster),
 		functions: kube.FunctionsByPackage(cluster),
 	}
 	j.queue = work.NewQueue(work.Options{Workers: 4, MaxBackoff: 5 * time.Second, Log: opts.Log}, j.reconcile)
-	cluster.Settings.OnChange(j.enqueue)
+	j.cache.OnChange(j.enqueue)
 	cluster.Packages.OnChange(j.enqueueUsersOf)
-	cluster.Functions.OnVersion(func(before, after *fissionv1.Function) {
+	cluster.Functions.OnVersion(func(before, _ *fissionv1.Function) {
 		if before != nil { // this function may have been the last to run another function's Package
 			j.enqueueUsersOf(before.Namespace, before.Spec.Package.PackageRef.Name)
-		}
-		if after != nil {
-			j.enqueue(after.Namespace, after.Name)
 		}
 	})
 	return j
@@ -76,7 +80,7 @@ func New(opts Options) *Janitor {
 
 func (j *Janitor) enqueue(namespace, function string) {
 	if function != "" && j.tenants.Get(namespace) != nil {
-		j.queue.Add(types.NamespacedName{Namespace: namespace, Name: function})
+		j.queue.AddAfter(types.NamespacedName{Namespace: namespace, Name: function}, settleTime)
 	}
 }
 
@@ -96,8 +100,8 @@ func (j *Janitor) Run(ctx context.Context) { j.queue.Run(ctx) }
 // Add starts the work for a tenant, and queues all its functions.
 func (j *Janitor) Add(_ context.Context, t tenant.Tenant) error {
 	j.tenants.Put(t.Name, &t)
-	for _, settings := range j.cluster.Settings.In(t.Name) {
-		j.enqueue(t.Name, settings.Name)
+	for _, fn := range j.cluster.Functions.In(t.Name) {
+		j.enqueue(t.Name, fn.Name)
 	}
 	for _, pkg := range j.cluster.Packages.In(t.Name) {
 		j.enqueue(t.Name, pkg.Labels[deploy.FunctionLabel])
@@ -113,24 +117,28 @@ func (j *Janitor) Remove(_ context.Context, t tenant.Tenant) error {
 
 func (j *Janitor) reconcile(ctx context.Context, key types.NamespacedName) error {
 	t := j.tenants.Get(key.Namespace)
-	fn := j.cluster.Functions.Get(key.Namespace, key.Name)
-	if t == nil || t.Suspended || fn == nil { // Add is called again when a tenant resumes
+	if t == nil || t.Suspended { // Add is called again when a tenant resumes
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, deploy.WriteTimeout)
 	defer cancel()
-	return errors.Join(j.applyPending(ctx, *t, fn), j.sweepPackages(ctx, *t, fn))
+	cached := j.cache.Get(key.Namespace, key.Name)
+	if deadline, unfinished := deploy.CreateDeadline(cached.Function); unfinished {
+		if time.Now().Before(deadline) {
+			j.queue.AddAfter(key, time.Until(deadline))
+			return nil
+		}
+		return j.objects.RemoveUnfinished(ctx, *t, cached.Function)
+	}
+	return errors.Join(j.sweepPackages(ctx, *t, key.Name, cached), j.restoreMirror(ctx, *t, cached))
 }
 
-// applyPending applies a function's pending settings if they are due. Its error has the queue try again.
-func (j *Janitor) applyPending(ctx context.Context, t tenant.Tenant, fn *fissionv1.Function) error {
-	pkg := j.cluster.Packages.Get(t.Name, fn.Spec.Package.PackageRef.Name)
-	if !deploy.PendingDue(j.cluster.Settings.Get(t.Name, fn.Name), pkg) {
+// restoreMirror makes a published function's Package again if the caches lack it.
+func (j *Janitor) restoreMirror(ctx context.Context, t tenant.Tenant, cached versions.Objects) error {
+	fn := cached.Function
+	if fn == nil || !deploy.HasMirror(cached.LastPublished()) ||
+		j.cluster.Packages.Get(t.Name, fn.Spec.Package.PackageRef.Name) != nil {
 		return nil
 	}
-	f, err := j.objects.ApplyPending(ctx, t, fn.Name)
-	if err == nil && deploy.PendingDue(f.Settings, f.Package) {
-		return errors.New("the new code is not live yet")
-	}
-	return err
+	return j.objects.RestoreMirror(ctx, t, fn.Name)
 }

@@ -1,6 +1,7 @@
 package janitor
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/plan"
@@ -32,7 +34,7 @@ func newWriterAndJanitor(api client.Client) (*deploy.Writer, *Janitor) {
 	w := deploy.NewWriter(deploy.Options{
 		Client: api, Archives: &deploytest.Archives{}, Observers: deploytest.Observers{}, Logs: deploytest.Logs{},
 		Index: deploy.RemoteIndex{}, // which asks nobody about so few objects
-		Plans: tenant.NewPlans(plan.Builtin(0)), MaxMemory: 1 << 30, Log: log,
+		Plans: tenant.NewPlans(plan.Builtin(0)), Loader: deploytest.Loader(nil), MaxMemory: 1 << 30, Log: log,
 	})
 	return w, &Janitor{objects: &w.Objects, log: log}
 }
@@ -55,6 +57,10 @@ func erase(t *testing.T, w *deploy.Writer) error {
 // atEachWrite has a console die at each write of a change in turn. It returns what the janitor and a
 // tenant's next step, which may be nil, make of that: the tenant's objects, for each outcome once.
 func atEachWrite(t *testing.T, before, change, next func(*testing.T, *deploy.Writer) error) (outcomes []string) {
+	codeBySum := map[string]string{}
+	for _, code := range []string{"old", "new"} {
+		codeBySum[fmt.Sprintf("%x", sha256.Sum256([]byte(code)))] = code
+	}
 	for writes, died := 0, true; died; writes++ {
 		synctest.Test(t, func(t *testing.T) {
 			api := deploytest.NewAPI(t)
@@ -77,7 +83,11 @@ func atEachWrite(t *testing.T, before, change, next func(*testing.T, *deploy.Wri
 				}
 				time.Sleep(time.Minute)
 			}
-			testenv.Must(t, errors.Join(j.Expire(t.Context(), shop, "f"), j.removeStrays(t.Context(), shop, "f")))
+			testenv.Must(t, j.Expire(t.Context(), shop, "f"))
+			if fn, err := w.Find(t.Context(), shop, "f"); err == nil {
+				testenv.Must(t, w.RemoveUnfinished(t.Context(), shop, fn))
+			}
+			testenv.Must(t, errors.Join(j.removeStrays(t.Context(), shop, "f"), w.RestoreMirror(t.Context(), shop, "f")))
 			var functions fissionv1.FunctionList
 			var settings tenonv1.FunctionSettingsList
 			var triggers fissionv1.HTTPTriggerList
@@ -87,11 +97,12 @@ func atEachWrite(t *testing.T, before, change, next func(*testing.T, *deploy.Wri
 			}
 			outcome += fmt.Sprint(len(functions.Items), len(settings.Items), len(triggers.Items))
 			for _, pkg := range packages.Items {
-				outcome += " " + string(pkg.Spec.Deployment.Literal)
+				outcome += " " + codeBySum[pkg.Spec.Deployment.Checksum.Sum]
 			}
 			outcomes = append(outcomes, outcome)
 		})
 	}
+	slices.Sort(outcomes) // some writes are made side by side, so their order varies
 	return slices.Compact(outcomes)
 }
 
@@ -103,10 +114,10 @@ func TestAChangeThatIsCutShortIsWholeOrNothing(t *testing.T) {
 		want                 string
 	}{
 		{"a create", nil, create, nil, "0 0 0, 1 1 1 old"},
-		{"an update", create, replace, nil, "1 1 1 old, 1 1 1 new"},
-		{"a delete", create, erase, nil, "1 1 1 old, 0 0 0"},
+		{"an update", create, replace, nil, "1 1 1 new, 1 1 1 old"},
+		{"a delete", create, erase, nil, "0 0 0, 1 1 1 old"},
 		{"a create, then an update before the janitor", nil, create, replace, "Not Found: 0 0 0, acknowledged: 1 1 1 new"},
-		{"a delete, then an update before the janitor", create, erase, replace, "acknowledged: 1 1 1 new, Not Found: 0 0 0"},
+		{"a delete, then an update before the janitor", create, erase, replace, "Not Found: 0 0 0, acknowledged: 1 1 1 new"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			if got := strings.Join(atEachWrite(t, tt.before, tt.change, tt.next), ", "); got != tt.want {
@@ -116,28 +127,40 @@ func TestAChangeThatIsCutShortIsWholeOrNothing(t *testing.T) {
 	}
 }
 
-func TestStraysAreOnlyWhatAnUpdateHasLeft(t *testing.T) {
+func TestStraysAreOnlyWhatADeployHasLeft(t *testing.T) {
 	now := time.Now()
-	pkg := func(name, madeFor string, age time.Duration) *fissionv1.Package {
-		p := &fissionv1.Package{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(now.Add(-age))}}
-		p.Labels = map[string]string{deploy.FunctionLabel: madeFor}
+	pkg := func(name string, age time.Duration) *fissionv1.Package {
+		return &fissionv1.Package{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(now.Add(-age))}}
+	}
+	candidate := func(name, status string, ended time.Duration) *fissionv1.Package {
+		p := pkg(name, time.Hour)
+		p.Annotations = map[string]string{deploy.CandidateAnnotation: ""}
+		p.Spec.Source.URL = "source"
+		p.Status = fissionv1.PackageStatus{BuildStatus: status, LastUpdateTimestamp: metav1.NewTime(now.Add(-ended))}
 		return p
 	}
-	var functions []*fissionv1.Function
-	for name, runs := range map[string]string{"f": "f-2", "borrower": "f-lent", "recent": "recent-2", "own": "by-hand"} {
-		fn := &fissionv1.Function{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		fn.Spec.Package.PackageRef.Name = runs
-		functions = append(functions, fn)
+	packages := []*fissionv1.Package{
+		pkg("old", time.Hour), pkg("mirror", time.Hour), pkg("on-its-way", 5*time.Second), pkg("of-a-version", time.Hour),
+		candidate("building", fissionv1.BuildRunning, time.Hour), candidate("awaited", fissionv1.BuildFailed, time.Minute),
+		candidate("forgotten", fissionv1.BuildFailed, deploy.CandidateTTL),
 	}
-	due, next := strays([]*fissionv1.Package{
-		pkg("f-1", "f", time.Hour), pkg("f-2", "f", time.Minute),
-		pkg("f-on-its-way", "f", time.Second), pkg("f-lent", "f", time.Hour),
-		pkg("recent-1", "recent", time.Hour), pkg("recent-2", "recent", 5*time.Second),
-		pkg("own-1", "own", time.Hour), pkg("by-hand", "", time.Hour),
-		pkg("unused", "", time.Hour), pkg("imported", "not-yet", time.Hour),
-	}, functions, now)
-	if len(due) != 1 || due[0].Name != "f-1" || next.Sub(now) != deploy.UnfinishedTTL-5*time.Second {
-		t.Errorf("%v are due, and the next in %s", due, next.Sub(now))
+	running := func(name string) versions.Objects {
+		o := versions.Objects{Function: &fissionv1.Function{}, Versions: []*fissionv1.FunctionVersion{{}}}
+		o.Function.Spec.Package.PackageRef.Name = name
+		o.Versions[0].Spec.Snapshot.Package.PackageRef.Name = "of-a-version"
+		return o
+	}
+	for want, o := range map[string]versions.Objects{
+		"old forgotten, more in 40s": running("mirror"),
+		"forgotten, more in 9m0s":    running("by-hand"),
+		"forgotten, more in 9m0s ":   {},
+	} {
+		due, next := strays(o, packages, now)
+		var names []string
+		for _, pkg := range due {
+			names = append(names, pkg.Name)
+		}
+		testenv.Equal(t, "the strays", fmt.Sprint(strings.Join(names, " "), ", more in ", next.Sub(now)), strings.TrimSpace(want))
 	}
 }
 

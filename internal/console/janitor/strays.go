@@ -6,30 +6,31 @@ import (
 	"slices"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/types"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/tenant"
 )
 
 // sweepPackages deletes a function's stray Packages if the caches show any, and queues the function again for those
 // that are still too young.
-func (j *Janitor) sweepPackages(ctx context.Context, t tenant.Tenant, fn *fissionv1.Function) error {
-	packages := j.packages.Get(t.Name, fn.Name)
-	var users []*fissionv1.Function
-	for _, pkg := range packages {
-		users = append(users, j.functions.Get(t.Name, pkg.Name)...)
-	}
-	due, next := strays(packages, users, time.Now())
+func (j *Janitor) sweepPackages(ctx context.Context, t tenant.Tenant, name string, cached versions.Objects) error {
+	unused := slices.DeleteFunc(slices.Clone(j.packages.Get(t.Name, name)), func(pkg *fissionv1.Package) bool {
+		return slices.ContainsFunc(j.functions.Get(t.Name, pkg.Name), func(fn *fissionv1.Function) bool {
+			return fn.Name != name
+		})
+	})
+	due, next := strays(cached, unused, time.Now())
 	if !next.IsZero() {
-		j.queue.AddAfter(client.ObjectKeyFromObject(fn), time.Until(next))
+		j.queue.AddAfter(types.NamespacedName{Namespace: t.Name, Name: name}, time.Until(next))
 	}
 	if len(due) == 0 {
 		return nil
 	}
-	return j.removeStrays(ctx, t, fn.Name)
+	return j.removeStrays(ctx, t, name)
 }
 
 // removeStrays deletes a function's stray Packages, going by the API server and not by the caches. It reads the
@@ -40,54 +41,49 @@ func (j *Janitor) removeStrays(ctx context.Context, t tenant.Tenant, function st
 	if err != nil {
 		return err
 	}
-	fn, err := j.objects.Find(ctx, t, function)
-	if apierror.HasStatus(err, http.StatusNotFound) {
-		return nil
-	}
-	if err != nil {
+	var objects versions.Objects
+	f, err := j.objects.Get(ctx, t, function)
+	if err == nil {
+		objects = f.Objects()
+	} else if !apierror.HasStatus(err, http.StatusNotFound) {
 		return err
 	}
-	due, _ := strays(pointers(packages), []*fissionv1.Function{fn}, now)
+	due, _ := strays(objects, pointers(packages), now)
 	for _, pkg := range due {
-		removed, err := j.objects.RemovePackageIfUnused(ctx, t, pkg)
+		removed, err := j.objects.RemovePackageIfUnused(ctx, t, f, pkg)
 		if err != nil {
 			return err
 		}
 		if removed {
-			j.log.Info("deleted a package that an update had left", "namespace", t.Name, "package", pkg.Name)
+			j.log.Info("deleted a package that a deploy had left", "namespace", t.Name, "package", pkg.Name)
 		}
 	}
 	return nil
 }
 
-// strays returns the Packages that an update has left behind. A Package is a stray if the console made it for a
-// function, no function runs it, and that function runs another Package that the console made for it. A stray is due
-// once both Packages are too old for an update to be still at work on them. next is when one more is due, or zero.
+// strays returns those of the Packages which the console has made for a function that are due to be deleted. next is
+// when one more is due, or zero. The Function in o may be nil.
 //
-// A Package stays if its function is missing, or runs a Package that the tenant made: an import, or the tenant, may
-// still want it.
+// A candidate that the function does not name is due a while after its build has ended. Any other Package is due once
+// no deploy can be still at work on it. That stays, however, unless the console decides what the function runs: an
+// import, or the tenant, may still want it.
 func strays(
-	packages []*fissionv1.Package, functions []*fissionv1.Function, now time.Time,
+	o versions.Objects, packages []*fissionv1.Package, now time.Time,
 ) (due []*fissionv1.Package, next time.Time) {
-	byName := map[string]*fissionv1.Package{}
 	for _, pkg := range packages {
-		byName[pkg.Name] = pkg
-	}
-	used := map[string]bool{}
-	packageOf := map[string]*fissionv1.Package{}
-	for _, fn := range functions {
-		name := fn.Spec.Package.PackageRef.Name
-		used[name] = true
-		packageOf[fn.Name] = byName[name]
-	}
-	for _, pkg := range packages {
-		function := pkg.Labels[deploy.FunctionLabel]
-		current := packageOf[function]
-		if used[pkg.Name] || function == "" || current == nil || current.Labels[deploy.FunctionLabel] != function {
+		if o.Function != nil && deploy.NeedsPackage(o.Function, o.Versions, pkg.Name) {
 			continue
 		}
-		created := []time.Time{pkg.CreationTimestamp.Time, current.CreationTimestamp.Time}
-		at := slices.MaxFunc(created, time.Time.Compare).Add(deploy.UnfinishedTTL)
+		at := pkg.CreationTimestamp.Add(deploy.UnfinishedTTL)
+		switch _, candidate := pkg.Annotations[deploy.CandidateAnnotation]; {
+		case candidate && deploy.IsBuilding(pkg):
+			continue // the end of its build is an event
+		case candidate:
+			ended := []time.Time{pkg.CreationTimestamp.Time, pkg.Status.LastUpdateTimestamp.Time}
+			at = slices.MaxFunc(ended, time.Time.Compare).Add(deploy.CandidateTTL)
+		case o.Function == nil || !runsConsoleCode(o, packages):
+			continue
+		}
 		if !now.Before(at) {
 			due = append(due, pkg)
 		} else if next.IsZero() || at.Before(next) {
@@ -95,6 +91,12 @@ func strays(
 		}
 	}
 	return due, next
+}
+
+// runsConsoleCode reports whether a function runs a version, or one of the Packages that the console made for it.
+func runsConsoleCode(o versions.Objects, packages []*fissionv1.Package) bool {
+	named := func(pkg *fissionv1.Package) bool { return pkg.Name == o.Function.Spec.Package.PackageRef.Name }
+	return o.Published() != nil || slices.ContainsFunc(packages, named)
 }
 
 func pointers[T any](items []T) []*T {

@@ -2,7 +2,9 @@ package versioning
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"io"
 	"strings"
 
@@ -21,6 +23,8 @@ const (
 	// FilenameAnnotation is on each Package that the console makes. It holds the name of the uploaded zip, and is blank
 	// for code that is one text.
 	FilenameAnnotation = "tenon.dev/archive-filename"
+	// DigestAnnotation is beside it, and holds the [unzip.Digest] of the code that the console wrote.
+	DigestAnnotation = "tenon.dev/code-digest"
 	// writtenAnnotation holds the digest of the code that the console wrote into a Package.
 	writtenAnnotation = "tenon.dev/written"
 	maxFilename       = 255
@@ -30,6 +34,16 @@ const (
 // of a published function is taken for someone's edit, and the function then runs as it is written.
 func MarkWritten(pkg *fissionv1.Package) {
 	metav1.SetMetaDataAnnotation(&pkg.ObjectMeta, writtenAnnotation, tenonv1.CodeDigest(pkg))
+}
+
+// DigestOf returns the [unzip.Digest] of the code that the console has written into a Package. It is blank if the
+// Package has other code.
+func DigestOf(pkg *fissionv1.Package) string {
+	digest := pkg.Annotations[DigestAnnotation]
+	if len(digest) != 2*sha256.Size || pkg.Annotations[writtenAnnotation] != tenonv1.CodeDigest(pkg) {
+		return ""
+	}
+	return digest
 }
 
 // edited reports whether the Package of a published version has been given other code to run. pkg may be nil.
@@ -103,10 +117,10 @@ func codeOf(pkg *fissionv1.Package) *fissionv1.VersionCode {
 		Filename: strings.ToValidUTF8(name[:min(len(name), maxFilename)], ""),
 	}
 	// The deployment of a failed build is that of an earlier source, so this source does not identify what runs.
-	if pkg.BuildState() == fissionv1.BuildFailed {
+	if pkg.BuildState() == fissionv1.BuildFailed && code.Deployment != nil {
 		return code
 	}
-	code.Digest = textDigest(code)
+	code.Digest = cmp.Or(DigestOf(pkg), textDigest(code))
 	if literal := SourceOf(pkg).Literal; len(literal) > 0 {
 		code.Digest, _ = unzip.Digest(readerOf(literal)) // that of a broken zip stays blank
 	}
