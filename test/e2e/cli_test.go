@@ -28,6 +28,11 @@ func TestCLIFromLoginToDelete(t *testing.T) {
 	contains(t, sh.fails(6, "invoke", "my-hello", "/?status=418&n=3"), "418")
 	followed.await(t, "called None", `stdout \x1b[2Jcalled 3`)
 	contains(t, sh.run("logs", "my-hello", "-n", "1", "-o", "json"), `"stream":"stdout"`, "called 3")
+	sh.run("invoke", "my-hello", "/?n=4", "-H", "X-Fission-Request-ID: order-4")
+	followed.await(t, "called 4")
+	own := sh.run("logs", "my-hello", "--request", "order-4", "--ids")
+	contains(t, own, `stdout order-4 \x1b[2Jcalled 4`)
+	omits(t, own, "called 3")
 
 	sh.pipe("hush\n", 0, "secret", "set", "TOKEN")
 	contains(t, sh.run("set", "my-hello", "--public", "--secrets", "TOKEN", "-e", "A=b,c"), "GET http://")

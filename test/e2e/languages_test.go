@@ -7,53 +7,63 @@ import (
 )
 
 // Each of these functions answers 201, with what it read of the request in X-Seen, and with the byte ff followed by the
-// request's body. The entry points are the console's defaults.
+// request's body. It prints X-Seen, with no line break. The entry points are the console's defaults.
 var mirrorFunctions = []function{
 	{language: python, entry: "main.main", code: `
 def main(event, context):
     seen = " ".join([event.method, event.path, event.query["q"], event.headers["X-Name"]])
+    print(seen, end="")
     return b"\xff" + event.raw_body, 201, {"X-Seen": seen, "Content-Type": "image/png"}`},
 	{language: node, entry: "main", code: `
-		module.exports = async ({ request: r }) => ({
-			status: 201,
-			headers: { "X-Seen": [r.method, r.path, r.query.q, r.get("X-Name")].join(" "), "Content-Type": "image/png" },
-			body: Buffer.concat([Buffer.of(255), r.rawBody ?? Buffer.concat(await r.toArray())]),
-		});`},
+		module.exports = async ({ request: r }) => {
+			const seen = [r.method, r.path, r.query.q, r.get("X-Name")].join(" ");
+			const body = Buffer.concat([Buffer.of(255), r.rawBody ?? Buffer.concat(await r.toArray())]);
+			process.stdout.write(seen);
+			return { status: 201, headers: { "X-Seen": seen, "Content-Type": "image/png" }, body };
+		};`},
 	{language: golang, code: `package main
 		import ("fmt"; "io"; "net/http")
 		func Handler(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
 			w.Header().Set("X-Seen", fmt.Sprint(r.Method, " ", r.URL.Path, " ", r.URL.Query().Get("q"), " ", r.Header.Get("X-Name")))
 			w.Header().Set("Content-Type", "image/png")
+			fmt.Print(w.Header().Get("X-Seen"))
 			w.WriteHeader(201)
 			w.Write(append([]byte{255}, body...))
 		}`},
 	{language: php, code: `<?php
 		function handler($event, $context) {
 			$seen = implode(" ", [$event["method"], $event["path"], $event["query"]["q"], $event["headers"]["x-name"]]);
+			echo $seen;
 			return ["status" => 201, "headers" => ["X-Seen" => $seen, "Content-Type" => "image/png"], "body" => "\xff" . $event["body"]];
 		}`},
 	{language: ruby, code: `
 		def handler(event, context)
 			seen = [event.method, event.path, event.query['q'], event.headers['X-Name']].join(' ')
+			print seen
 			{ status: 201, headers: { 'X-Seen' => seen, 'Content-Type' => 'image/png' }, body: "\xff".b + event.raw_body }
 		end`},
 }
 
 func TestEveryLanguageReadsAndAnswers(t *testing.T) {
 	t.Parallel()
-	ns := sharedPlain(t).tenant(t)
+	u := sharedPlain(t).user(t)
 	data := strings.Repeat("\x00\xfe\r\n\x89", 1<<16)
 	for _, f := range mirrorFunctions {
 		t.Run(f.language, func(t *testing.T) {
-			ns := ns.in(t)
+			u := u.in(t)
 			f.name = f.language
-			ns.deploy(f)
+			u.deploy(f)
+			var ids []string
 			for _, headers := range [][]string{{"Content-Type", "application/octet-stream"}, {"Content-Type", "image/png"}, nil} {
-				a := ns.do("PUT", "/"+f.name+"/a/b?q=x%2By", strings.NewReader(data), append(headers, "X-Name", "Zoe")...).want(t, 201)
+				a := u.do("PUT", "/"+f.name+"/a/b?q=x%2By", strings.NewReader(data), append(headers, "X-Name", "Zoe")...).want(t, 201)
 				equal(t, "X-Seen", a.header.Get("X-Seen"), "PUT /a/b x+y Zoe")
 				equal(t, "Content-Type", a.header.Get("Content-Type"), "image/png")
 				equal(t, fmt.Sprint("the body is intact with ", headers), a.body == "\xff"+data, true)
+				ids = append(ids, a.header.Get("X-Fission-Request-ID"))
+			}
+			for _, id := range ids {
+				equal(t, "the lines of a call", logText(u.awaitLogOf(f.name, id, "Zoe")), "stdout:PUT /a/b x+y Zoe\n")
 			}
 		})
 	}

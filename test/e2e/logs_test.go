@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -33,9 +34,15 @@ func onlyStream(lines []logs.Line, stream string) []logs.Line {
 // awaitLog returns a function's newest lines, once their logText has each of the texts.
 func (u *user) awaitLog(function string, texts ...string) []logs.Line {
 	u.t.Helper()
+	return u.awaitLogOf(function, "", texts...)
+}
+
+// awaitLogOf is awaitLog for the lines of one call.
+func (u *user) awaitLogOf(function, requestID string, texts ...string) []logs.Line {
+	u.t.Helper()
 	var log struct{ Lines []logs.Line }
 	testenv.Eventually(u.t, func() error {
-		a := u.api("GET", "/functions/"+function+"/logs?limit=10000", nil)
+		a := u.api("GET", "/functions/"+function+"/logs?limit=10000&request_id="+url.QueryEscape(requestID), nil)
 		return cmp.Or(a.is(200), json.Unmarshal([]byte(a.body), &log), lacks(logText(log.Lines), texts...))
 	})
 	return log.Lines
@@ -88,11 +95,13 @@ func TestLogsTellStreamsApartAndSayWhatWentWrong(t *testing.T) {
 	u.deploy(function{name: "f", code: testdata(t, "printer.js"), env: func(e *fissionv1.EnvironmentSpec) {
 		e.Resources = raw(`{"limits":{"memory":"128Mi"}}`)
 	}})
-	u.get("/f?out=plain&err=worried&throw=thrown").want(t, 500)
+	failed := u.get("/f?out=plain&err=worried&throw=thrown").want(t, 500).header.Get("X-Fission-Request-ID")
 	u.get("/f?err=last+words&exit=3").want(t, 500)
 	const exited = "system:the function exited with status 3\n"
 	lines := u.awaitLog("f", "stdout:plain\n", "stderr:last words\n", exited)
 	contains(t, logText(onlyStream(lines, logs.Stderr)), "stderr:worried\nstderr:Error: thrown\nstderr:    at ")
+	omits(t, logText(u.awaitLogOf("f", failed, "stdout:plain\n", "stderr:Error: thrown\n")), "last words", "/opt/tenon")
+	u.api("GET", "/functions/f/logs?request_id=a+b", nil).refused(t, 400, "X-Fission-Request-ID")
 	if !onCluster { // there, output comes from the kubelet, and may arrive after the news of the exit
 		equal(t, "the last line", logText(lines[len(lines)-1:]), exited)
 	}

@@ -215,9 +215,11 @@ func TestARealInstanceOutlivesItsLeader(t *testing.T) {
 	testenv.Eventually(t, func() error { return w.printed.has("counted 1") })
 
 	_, err = w.serve("broken", "def main(:")
-	if why, ok := errors.AsType[*lease.Error](err); !ok || !strings.Contains(why.Detail, "SyntaxError") {
-		t.Errorf("the load of bad code ended with %v", err)
+	why, ok := errors.AsType[*lease.Error](err)
+	if !ok || !strings.Contains(why.Detail, "SyntaxError") {
+		t.Fatalf("the load of bad code ended with %v", err)
 	}
+	testenv.Equal(t, "its place", fmt.Sprint(why.File, ":", why.Line), "main.py:1")
 
 	w.lead()
 	var found []executor.Found

@@ -51,7 +51,7 @@ func TestALoadFailsWithItsPlace(t *testing.T) {
 		"PHP script's compile": {PHP, "", "<?php\necho 1;\nbreak;", nil, Place{"main.php", 3}},
 		"PHP script's require": {PHP, "", "<?php\n$a = 1;\nrequire_once('absent.php');\necho 1;", nil, Place{"main.php", 3}},
 		"PHP script's library": {
-			PHP, "", "", tree{"index.php": "<?php require __DIR__ . '/lib/a.php'; echo 1;", "lib/a.php": "<?php\n(;"}, Place{"lib/a.php", 2},
+			PHP, "", "", tree{"index.php": "<?php require __DIR__ . '/b/a.php'; echo 1;", "b/a.php": "<?php\n(;"}, Place{"b/a.php", 2},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -210,7 +210,8 @@ func TestACallsLinesAreFoundAmongThoseOfOthers(t *testing.T) {
 	q.RequestID = id
 	var lines []Line
 	testenv.Eventually(t, func() error {
-		if lines = w.read(q); len(lines) < 3 {
+		lines = w.read(q)
+		if len(lines) < 3 {
 			return fmt.Errorf("got %v", lines)
 		}
 		return nil

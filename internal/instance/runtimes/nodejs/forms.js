@@ -1,7 +1,7 @@
 // The ways in which a function may be written, and what it may return.
 "use strict";
 
-const { bindEvents, callOf, calls, endLines } = require("./calls.js");
+const { bindEvents, callOf, calls } = require("./calls.js");
 const { BodyError, bodyLimit, parserFor, readBody } = require("./request.js");
 const { logError } = require("./traces.js");
 
@@ -37,10 +37,9 @@ function adapt(handler, waitUntil) {
     }
   };
   return (request, response) => {
-    const call = callOf(request);
+    const call = callOf(request, response);
     bindEvents(request, call);
     bindEvents(response, call);
-    response.on("close", () => endLines(call));
     void calls.run(call, run, request, response);
   };
 }

@@ -4,7 +4,7 @@
 // lost if the process ends, and stays for as long as the instance is paused.
 "use strict";
 
-const { calls } = require("./calls.js");
+const { calls, endLater } = require("./calls.js");
 
 // With its marks, this much text is within what a pipe takes in one piece, whoever else writes to it.
 const PIECE = 3800;
@@ -42,14 +42,14 @@ function marking(stream) {
   const write = /** @type {any} */ (stream.write).bind(stream);
   const endLine = (/** @type {string} */ id) => void (stream.writable && write(`\x1etenon:${id}\x1d`));
   /** @type {(chunk: any, encoding?: any, done?: any) => boolean} */
-  stream.write = (chunk, encoding, done) => {
+  const writeMarked = (chunk, encoding, done) => {
     const call = calls.getStore();
     if (!call || !(typeof chunk === "string" || chunk instanceof Uint8Array) || chunk.length === 0) {
       return write(chunk, encoding, done);
     }
     const text = typeof chunk === "string" ? Buffer.from(chunk, Buffer.isEncoding(encoding) ? encoding : "utf8") : chunk;
     if (text.at(-1) !== NEWLINE) {
-      (call.unfinished ??= new Set()).add(endLine);
+      endLater(call, endLine);
     }
     const marked = (/** @type {number} */ start) =>
       Buffer.concat([Buffer.from(`\x1etenon:${call.id}\x1f`), text.subarray(start, start + PIECE), Buffer.from(NO_CALL)]);
@@ -59,7 +59,7 @@ function marking(stream) {
     }
     return write(marked(start), typeof encoding === "function" ? encoding : done);
   };
-  return stream;
+  return Object.assign(stream, { write: writeMarked });
 }
 
 module.exports = { prepareStreams };

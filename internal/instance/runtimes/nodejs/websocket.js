@@ -2,7 +2,7 @@
 "use strict";
 
 const { EventEmitter } = require("node:events");
-const { bindEvents, callOf, calls, endLines } = require("./calls.js");
+const { bindEvents, callOf, calls } = require("./calls.js");
 const { logError } = require("./traces.js");
 
 const ACCEPT_SUFFIX = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
@@ -30,10 +30,9 @@ async function accept(handler, request, stream, head) {
   stream.write([...lines, ...(protocol ? [`Sec-WebSocket-Protocol: ${protocol}`] : []), "\r\n"].join("\r\n"));
   stream.unshift(head);
 
-  const call = callOf(request);
+  const call = callOf(request, stream);
   bindEvents(stream, call);
   const socket = new WebSocket(stream);
-  stream.on("close", () => endLines(call));
   clients.add(socket);
   socket.on("close", () => clients.delete(socket));
   try {

@@ -50,7 +50,8 @@ def bind(function: Callable[..., Any], call: str) -> Callable[..., Any]:
 
 def pass_to_threads() -> None:
     """Gives a call's id to the threads that it starts, and to the work that it hands to a pool."""
-    usual_start, usual_submit = threading.Thread.start, ThreadPoolExecutor.submit
+    usual_start = threading.Thread.start
+    usual_submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
     @wraps(usual_start)
     def start(self: threading.Thread) -> None:

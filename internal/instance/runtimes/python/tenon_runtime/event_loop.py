@@ -98,8 +98,9 @@ def _create_task(loop: asyncio.AbstractEventLoop, coroutine: Any, /, **options: 
 
 
 def _log_for_its_call(loop: asyncio.AbstractEventLoop, problem: dict[str, Any]) -> None:
-    """A task's error that nobody has awaited is logged when the task is freed, which may be in another call."""
-    calls.bind(loop.default_exception_handler, calls.of(problem.get("future") or problem.get("task")))(problem)
+    """An error that nobody has awaited is logged when its task is freed, which may be in another call."""
+    task = problem.get("future") or problem.get("task")
+    calls.bind(loop.default_exception_handler, calls.of(task))(problem)
 
 
 def _current_loop() -> asyncio.AbstractEventLoop:

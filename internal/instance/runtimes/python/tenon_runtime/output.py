@@ -19,7 +19,7 @@ END_OF_CALL = b"\x1etenon:%b\x1d"
 PIECE = 3800
 MAX_UNFINISHED = 512
 
-# The lines that have no end yet, by descriptor, thread and call, with the part of each that is still to be written.
+# What is still to be written of each line that has no end yet, by descriptor, thread and call.
 _unfinished: dict[tuple[int, int, str], bytes] = {}
 
 
@@ -27,6 +27,8 @@ class _Marking(io.FileIO):
     """The file below sys.stdout or sys.stderr."""
 
     def write(self, data: Any, /) -> int:
+        if not len(data):
+            return 0
         descriptor, call = self.fileno(), calls.current()
         key = descriptor, get_ident(), call
         before = _unfinished.pop(key, b"")
@@ -35,7 +37,7 @@ class _Marking(io.FileIO):
             _write(descriptor, call, text)
             if not text.endswith(b"\n"):
                 _hold(key, b"")
-        elif text:
+        else:
             _hold(key, text)
         return len(text) - len(before)
 
@@ -72,7 +74,8 @@ def flush() -> None:
     """Writes the lines that have no end yet. Tenon keeps those of different calls apart."""
     for key in list(_unfinished):
         text = _unfinished.pop(key, b"")
-        _unfinished.setdefault(key, b"")
+        if key[2]:  # The line is still to be ended with its call.
+            _unfinished.setdefault(key, b"")
         _try_to_write(key[0], key[2], text)
 
 

@@ -10,7 +10,8 @@ module Tenon
   # Ruby writes to code when it first runs it, and to an object until that has survived three collections.
   module Rehearsal
     SAMPLE = File.expand_path('sample.rb', __dir__)
-    REQUEST = "GET /?name=a HTTP/1.1\r\nHost: localhost\r\nX-Fission-Function-Name: f\r\nX-Fission-Request-Id: a\r\n\r\n"
+    REQUEST = "GET /?name=a HTTP/1.1\r\nHost: localhost\r\n" \
+              "X-Fission-Function-Name: f\r\nX-Fission-Request-Id: a\r\n\r\n"
     COLLECTIONS = 3
 
     class << self
