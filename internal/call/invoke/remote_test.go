@@ -46,3 +46,27 @@ func TestAnAnswerBeforeTheBodysEndClosesTheConnection(t *testing.T) {
 		_, _ = conn.Close(), answer.Body.Close()
 	}
 }
+
+func TestAnAnswerHasOneRequestIDWhetherOrNotARouterAnswers(t *testing.T) {
+	router := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/dies" {
+			panic(http.ErrAbortHandler)
+		}
+		w.Header().Set(invoke.RequestIDHeader, r.Header.Get(invoke.RequestIDHeader))
+		_, _ = io.WriteString(w, r.Header.Get(invoke.RequestIDHeader))
+	}))
+	defer router.Close()
+	config := router.Client().Transport.(*http.Transport).TLSClientConfig
+	remote := invoke.NewRemote(router.Listener.Addr().String(), config, slog.New(slog.DiscardHandler))
+	for path, status := range map[string]int{"/": http.StatusOK, "/dies": http.StatusBadGateway} {
+		answer := httptest.NewRecorder()
+		answer.Header().Set(invoke.RequestIDHeader, "mine") // as the console does
+		request := httptest.NewRequest(http.MethodGet, path, nil)
+		request.Header.Set(invoke.RequestIDHeader, "mine")
+		remote.ServeCall(answer, request, invoke.Target{})
+		ids := answer.Header()[invoke.RequestIDHeader]
+		if answer.Code != status || len(ids) != 1 || ids[0] != "mine" || status == http.StatusOK && answer.Body.String() != "mine" {
+			t.Errorf("%s: got %d %q, with the IDs %q", path, answer.Code, answer.Body, ids)
+		}
+	}
+}
