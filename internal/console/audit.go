@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -106,6 +107,14 @@ func (r *request) entry(action string, status int) audit.Entry {
 	return audit.Entry{
 		Tenant: who.Namespace.Name, TenantUID: who.Namespace.UID, Actor: actor,
 		Address: r.server.Proxies.Client(r.Request).String(), Action: action, Status: status,
+	}
+}
+
+// noteName adds to the audit entry the value of a field that names an existing object, and so is no secret.
+func (r *request) noteName(field, value string) {
+	if plainName.MatchString(value) {
+		r.changes = slices.DeleteFunc(r.changes, func(change string) bool { return change == field })
+		r.changes = append(r.changes, field+"="+value)
 	}
 }
 

@@ -370,5 +370,6 @@ func (f *fixture) endpoints() (all []endpoint) {
 
 // path fills in the pattern with the name of a function, schedule or secret, and the id of a key or call.
 func (e endpoint) path(name, id string) string {
-	return strings.NewReplacer("{name}", name, "{route}", name, "{id}", id, "{revision}", "1", "{package}", name+"-pkg").Replace(e.pattern)
+	return strings.NewReplacer("{name}", name, "{route}", name, "{id}", id, "{stage}", "staging",
+		"{revision}", "1", "{package}", name+"-pkg").Replace(e.pattern)
 }

@@ -41,6 +41,7 @@ func (r *request) scheduleOf(trigger *fissionv1.TimeTrigger) api.Schedule {
 	out := api.Schedule{
 		Name: trigger.Name, Namespace: trigger.Namespace, Cron: spec.Cron,
 		Method: cmp.Or(spec.Method, http.MethodPost), Subpath: spec.Subpath, Function: spec.FunctionReference.Name,
+		Stage:      deploy.StageCalledBy(spec.FunctionReference),
 		LastResult: status.LastResult, NextRuns: []time.Time{}, Raw: rawOf(trigger),
 	}
 	from := time.Now()
@@ -84,7 +85,7 @@ func (r *request) scheduleResult(trigger *fissionv1.TimeTrigger, err error) (api
 
 func (s *Server) createSchedule(r *request, in *api.NewSchedule) (api.Schedule, error) {
 	changes := deploy.ScheduleChanges{
-		Function: &in.FunctionName, Cron: &in.Cron, Method: in.Method, Subpath: in.Subpath,
+		Function: &in.FunctionName, Cron: &in.Cron, Method: in.Method, Subpath: in.Subpath, Stage: in.Stage,
 	}
 	return r.scheduleResult(s.Functions.CreateSchedule(r.ctx, r.tenant, in.Name, changes))
 }
@@ -98,7 +99,7 @@ func (s *Server) updateSchedule(r *request, in *api.ScheduleChanges) (api.Update
 		return api.UpdatedSchedule{}, apierror.Invalid(
 			"a time trigger cannot be renamed; create another, and delete this one")
 	}
-	changes := deploy.ScheduleChanges{Method: in.Method, Subpath: in.Subpath}
+	changes := deploy.ScheduleChanges{Method: in.Method, Subpath: in.Subpath, Stage: in.Stage}
 	if in.FunctionName != "" {
 		changes.Function = &in.FunctionName
 	}

@@ -120,6 +120,7 @@ func New(opts Options) *Server {
 	s.addFunctions()
 	s.addBuilds()
 	s.addRevisions()
+	s.addStages()
 	s.addCalls()
 	s.addStoredCalls()
 	s.addLogs()

@@ -29,6 +29,8 @@ func (s *Server) summarize(r *request, f *deploy.Function) api.Summary {
 		Public:      !f.Settings.Private(f.Function),
 		PublicAsync: f.Settings.StoresPublicCalls(f.Function),
 		Memory:      settings.Memory,
+		Stages:      r.stagesOf(f),
+		Rollout:     rolloutOf(f.Rollout()),
 		CreatedAt:   f.CreationTimestamp.UTC(),
 		UpdatedAt:   f.UpdatedAt().UTC(),
 		ExpiresAt:   orNull(f.ExpiresAt()),

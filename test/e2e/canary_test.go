@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -261,4 +262,31 @@ func TestCanaryWaitsForASilentRouter(t *testing.T) {
 	equal(t, "the weights", ns.weights("silent"), "map[good:60 old:40]")
 	routers.silent.Store(false)
 	ns.awaitCanary("silent", "succeeded", "Succeeded")
+}
+
+func TestACanaryMovesAnAlias(t *testing.T) {
+	t.Parallel()
+	u := sharedPlain(t).user(t)
+	u.addFunction("shop", "python", pythonSays("old"), object{"public": true})
+	u.api("PUT", "/functions/shop/code", object{"code": pythonSays("new"), "preview": true}).want(t, 200)
+	for name, spec := range map[string]fissionv1.FunctionAliasSpec{
+		"live":   {FunctionName: "shop", Version: "shop-v1"},
+		"pinned": {FunctionName: "shop", PackageDigest: "sha256:" + strings.Repeat("0", 64)},
+	} {
+		alias := &fissionv1.FunctionAlias{ObjectMeta: u.meta(name), Spec: spec}
+		ref := fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: "shop", Alias: name}
+		c := u.canary(name, "shop-v2", 100)
+		c.Spec.OldFunction = "shop-v1"
+		u.create(alias, u.trigger(name, "", fissionv1.HTTPTriggerSpec{RelativeURL: "/" + name, FunctionReference: ref}), c)
+	}
+	u.awaitCanary("pinned", "failed", "AliasPinned")
+	u.awaitCanary("live", "pending", "WaitingForCalls")
+	stored := func() string {
+		alias := &fissionv1.FunctionAlias{ObjectMeta: u.meta("live")}
+		testenv.Must(t, u.read(alias))
+		return string(asJSON(alias.Spec))
+	}
+	equal(t, "the alias before any call", stored(), `{"functionName":"shop","version":"shop-v1","weight":0,"secondaryVersion":"shop-v2"}`)
+	testenv.Eventually(t, func() error { return cmp.Or(u.fn("/live").is(200, "new"), u.canaryIs("live", "succeeded", "Succeeded")) })
+	equal(t, "the alias", stored(), `{"functionName":"shop","version":"shop-v2"}`)
 }

@@ -101,6 +101,7 @@ func TestClusterConsoleScenarios(t *testing.T) {
 		TestOnlyASignInBringsBackADeletedTenantAndWithItsSuspension, TestAnImportBringsBackNoRevokedCredential,
 		TestTheStorageQuota, TestConsoleShowsStrangersNoPrivateCodeDuringUpdates,
 		TestConsoleKeepsPrivateCodeFromAStrangerWhoWaits, TestConsoleEndsTheStreamsOfADeadCredential,
+		TestAStageHasItsOwnHostAndSecrets, TestARolloutSucceedsOrRollsBackByItself,
 		TestCLIFromLoginToDelete, consoleRights, someoneElsesQuota, variablesForOtherImages,
 	})
 }

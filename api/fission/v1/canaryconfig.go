@@ -21,6 +21,9 @@ const (
 // begun.
 const CanaryRollingBack = "RollingBack"
 
+// CanaryRolledBack is the reason of a canary that has failed because too many calls did.
+const CanaryRolledBack = "RolledBack"
+
 // CanaryConfig moves the calls of a weighted HTTPTrigger from one function to another.
 // Its status is no subresource, because Fission's CLI writes it in plain updates.
 // +kubebuilder:object:root=true

@@ -140,14 +140,15 @@ func (c *Controller) newReplica(p *process, config *rest.Config) (*replica, erro
 	routes := routing.NewController(routing.Options{
 		Cluster: cluster.Routing, Domain: c.Domain, Port: publicPort, Plans: shared.Plans, Log: c.Log,
 	})
+	routers := p.everyRouter(cluster.Conn, c.RouterAddr)
 	controllers := app.NewControllers(compute, app.ControllerOptions{
 		Access:     provision.Access{Provisioner: provisioner},
 		Isolation:  isolation,
 		CallLimits: tenant.All(), // none, since a controller serves no call
 		Routes:     routes,
 		Router:     p.anyRouter(c.RouterAddr),
-		Outcomes:   canary.Remote(p.everyRouter(cluster.Conn, c.RouterAddr)),
-		Observers:  live.Local{compute.Executor},
+		Outcomes:   canary.Remote(routers),
+		Observers:  live.Everywhere{Local: live.Local{compute.Executor}, Remote: live.Remote{routers}},
 		JetStream:  c.StreamAddr + "," + c.Streams.URL,
 		Ingresses: ingress.New(ingress.Options{
 			Cluster:   cluster,

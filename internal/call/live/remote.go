@@ -71,6 +71,17 @@ func (r Remote) Await(ctx context.Context, c Change) bool {
 	return !missed.Load()
 }
 
+// Everywhere is the observers in this process, and those in others.
+type Everywhere struct {
+	Local  Local
+	Remote Remote
+}
+
+// Await reports whether all of them had the change in time.
+func (e Everywhere) Await(ctx context.Context, c Change) bool {
+	return e.Local.Await(ctx, c) && e.Remote.Await(ctx, c)
+}
+
 func (p Peers) has(ctx context.Context, address string, body []byte) bool {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+address+Path, bytes.NewReader(body))
 	if err != nil {

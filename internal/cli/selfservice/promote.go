@@ -75,6 +75,7 @@ func (s *session) promote(name string, p api.Promotion, how gradual) error {
 	if !s.json {
 		s.describePromotion(f, p.To, rolling)
 		s.printSettingChanges(old, next)
+		s.noteUnchecked(f.Unchecked)
 	}
 	if rolling && how.wait {
 		return s.awaitRollout(name, *f.Rollout)

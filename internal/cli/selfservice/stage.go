@@ -84,7 +84,10 @@ func setStageCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return s.result(answer, func() { s.describeStage(args[0], stage.FunctionStage, stage.Live) })
+		return s.result(answer, func() {
+			s.describeStage(args[0], stage.FunctionStage, stage.Live)
+			s.noteUnchecked(stage.Unchecked)
+		})
 	})
 }
 
@@ -112,6 +115,13 @@ func (s *session) describeStage(function string, stage api.FunctionStage, live b
 	}
 	if !live {
 		s.note("Not every router has the change yet.")
+	}
+}
+
+// noteUnchecked passes on why the console has switched to code without loading it, if it has.
+func (s *session) noteUnchecked(why string) {
+	if why != "" {
+		s.note("Warning: %s.", why)
 	}
 }
 

@@ -30,7 +30,7 @@ type Schedule struct {
 	Method     string      `json:"method"`
 	Subpath    string      `json:"subpath"`
 	Function   string      `json:"function"`
-	Stage      string      `json:"stage"`
+	Stage      string      `json:"stage" doc:"Blank if kubectl has made it call one revision"`
 	Timezone   string      `json:"timezone"`
 	LastRun    *time.Time  `json:"last_run"`
 	LastResult string      `json:"last_result" doc:"The status that the function answered, or why it did not"`

@@ -29,7 +29,8 @@ type StageChanges struct {
 // UpdatedStage is the answer to PUT /functions/{name}/stages/{stage}.
 type UpdatedStage struct {
 	FunctionStage
-	Live bool `json:"live" doc:"False if a router did not have the change within 5 s"`
+	Unchecked string `json:"unchecked,omitempty" doc:"Why the revision has not been loaded, although no_check was not set"`
+	Live      bool   `json:"live" doc:"False if a router did not have the change within 5 s"`
 }
 
 // Promotion is the body of POST /functions/{name}/promote. It names either a stage or a revision to promote.

@@ -22,12 +22,15 @@ func (o *Objects) All(ctx context.Context, t tenant.Tenant) ([]*Function, []fiss
 	packages := map[string]*fissionv1.Package{}
 	environments := map[string]*fissionv1.Environment{}
 	triggers := map[string]*fissionv1.HTTPTrigger{}
+	canaries := map[string]*fissionv1.CanaryConfig{}
 	visit := func(item client.Object) {
 		switch obj := item.(type) {
 		case *fissionv1.Package:
 			packages[obj.Name] = withoutCode(obj)
 		case *fissionv1.Environment:
 			environments[obj.Name] = obj
+		case *fissionv1.CanaryConfig:
+			canaries[obj.Name] = obj
 		case *fissionv1.TimeTrigger:
 			timers = append(timers, *obj)
 		case *fissionv1.HTTPTrigger:
@@ -39,12 +42,13 @@ func (o *Objects) All(ctx context.Context, t tenant.Tenant) ([]*Function, []fiss
 			}
 		}
 	}
-	err = o.eachCopy(ctx, t, visit,
-		&fissionv1.PackageList{}, &fissionv1.EnvironmentList{}, &fissionv1.TimeTriggerList{}, &fissionv1.HTTPTriggerList{})
+	err = o.eachCopy(ctx, t, visit, &fissionv1.PackageList{}, &fissionv1.EnvironmentList{},
+		&fissionv1.TimeTriggerList{}, &fissionv1.HTTPTriggerList{}, &fissionv1.CanaryConfigList{})
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, f := range all {
+		f.Canary = canaries[RolloutName(f.Name)]
 		f.Trigger = triggers[f.Name]
 		f.Package = packages[f.Spec.Package.PackageRef.Name]
 		f.Environment = environments[f.Spec.Environment.Name]

@@ -26,6 +26,8 @@ type Function struct {
 	// Versions are sorted, the oldest first.
 	Versions []*fissionv1.FunctionVersion
 	Aliases  []*fissionv1.FunctionAlias
+	// Canary is the one that has the name of the function's roll-out. See [Function.Rollout].
+	Canary *fissionv1.CanaryConfig
 	// Package is the one that the Function names. A published function runs without it.
 	Package     *fissionv1.Package
 	Environment *fissionv1.Environment
@@ -153,6 +155,10 @@ func (o *Objects) read(ctx context.Context, t tenant.Tenant, name string) (*Func
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
 		f.Trigger, err = o.mainTrigger(ctx, t, name)
+		return err
+	})
+	reads.Go(func() (err error) {
+		f.Canary, err = find[fissionv1.CanaryConfig](ctx, o.Client, t, RolloutName(name))
 		return err
 	})
 	reads.Go(func() error {

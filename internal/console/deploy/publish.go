@@ -64,6 +64,9 @@ func (o *Objects) PublishLoaded(
 // movePointer writes the access, the pointer and the mirror, and updates p.after.
 func (o *Objects) movePointer(ctx context.Context, t tenant.Tenant, p publication) error {
 	before, f, v := p.before, p.after, p.version
+	if err := o.retireRollout(ctx, before, v); err != nil {
+		return err
+	}
 	if before.Published() == nil || v.Spec.Settings == nil {
 		// The Function runs as it is written until settle, or for good if the version has no settings of its own.
 		settings := before.DefinitionOf(v).Settings

@@ -106,7 +106,7 @@ func (o *Objects) PlanRemoval(ctx context.Context, t tenant.Tenant, name string)
 		return err
 	})
 	reads.Go(func() (err error) {
-		r.canary, err = find[fissionv1.CanaryConfig](ctx, o.Client, t, tenonv1.AliasName(name, tenonv1.Production))
+		r.canary, err = find[fissionv1.CanaryConfig](ctx, o.Client, t, RolloutName(name))
 		return err
 	})
 	if err := reads.Wait(); err != nil {

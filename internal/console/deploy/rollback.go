@@ -23,6 +23,8 @@ func (w *Writer) Publish(
 		switch {
 		case err != nil:
 			return nil, err
+		case v == f.Published() && f.rollingOut():
+			return w.keepOldVersion(ctx, t, f, "The old revision was promoted again.")
 		case v == f.Published():
 			f.Deployed, f.Unchanged = v, true
 			w.awaitLive(ctx, f)
@@ -33,13 +35,16 @@ func (w *Writer) Publish(
 }
 
 // Rollback points a stage at an earlier version. With revision 0 it takes the last older one that the stage has had,
-// and that has not failed. Production loses whatever access that version did not have. Of the terms, only Stage and
-// NoCheck count.
+// and that has not failed. Production loses whatever access that version did not have. During a roll-out it cancels
+// that, and production stays on the old version. Of the terms, only Stage and NoCheck count.
 func (w *Writer) Rollback(
 	ctx context.Context, t tenant.Tenant, name string, revision int, terms Terms,
 ) (*Function, error) {
 	stage := terms.stage()
 	return w.repoint(ctx, t, name, func(f *Function) (*Function, error) {
+		if stage == tenonv1.Production && f.rollingOut() && (revision == 0 || revision == f.CurrentRevision()) {
+			return w.keepOldVersion(ctx, t, f, "A rollback has cancelled it.")
+		}
 		v, err := rollbackTarget(f, stage, revision)
 		if err != nil {
 			return nil, err

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
@@ -21,7 +22,7 @@ const (
 )
 
 // ScheduleChanges are changes to a TimeTrigger. A field that is nil stays as it is.
-type ScheduleChanges struct{ Function, Cron, Method, Subpath *string }
+type ScheduleChanges struct{ Function, Cron, Method, Subpath, Stage *string }
 
 // Schedule returns a TimeTrigger.
 func (w *Writer) Schedule(ctx context.Context, t tenant.Tenant, name string) (*fissionv1.TimeTrigger, error) {
@@ -64,16 +65,19 @@ func (w *Writer) CreateSchedule(
 // UpdateSchedule changes a TimeTrigger.
 func (w *Writer) UpdateSchedule(
 	ctx context.Context, t tenant.Tenant, name string, c ScheduleChanges,
-) (*fissionv1.TimeTrigger, error) {
-	before, err := w.Schedule(ctx, t, name)
-	if err != nil {
-		return nil, err
-	}
-	after := before.DeepCopy()
-	if err := w.applyToSchedule(ctx, t, after, c); err != nil {
-		return nil, err
-	}
-	return after, w.Client.Patch(ctx, after, client.MergeFrom(before))
+) (after *fissionv1.TimeTrigger, err error) {
+	err = w.withTenantLock(ctx, t, func(ctx context.Context) error { // so that its stage is not deleted meanwhile
+		before, err := w.Schedule(ctx, t, name)
+		if err != nil {
+			return err
+		}
+		after = before.DeepCopy()
+		if err := w.applyToSchedule(ctx, t, after, c); err != nil {
+			return err
+		}
+		return w.Client.Patch(ctx, after, client.MergeFrom(before))
+	})
+	return after, err
 }
 
 // DeleteSchedule removes a TimeTrigger.
@@ -124,13 +128,42 @@ func (w *Writer) applyToSchedule(
 				spec.Subpath, maxRoute)
 		}
 	}
-	switch {
-	case c.Function == nil:
+	return w.applyToReference(ctx, t, &spec.FunctionReference, c)
+}
+
+// applyToReference sets what a schedule calls. A schedule that gets another function calls the stage of the same name
+// there, so that only a request which says so makes it call production.
+func (w *Writer) applyToReference(
+	ctx context.Context, t tenant.Tenant, ref *fissionv1.FunctionReference, c ScheduleChanges,
+) error {
+	if c.Function == nil && c.Stage == nil {
 		return nil
-	case *c.Function == "":
+	}
+	name := *cmp.Or(c.Function, &ref.Name)
+	if name == "" {
 		return apierror.Invalid("functionName is missing; name the function to call")
 	}
-	spec.FunctionReference = fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: *c.Function}
-	_, err = w.Find(ctx, t, *c.Function)
-	return err
+	f, err := w.Get(ctx, t, name)
+	if err != nil || c.Stage == nil && ref.Type == fissionv1.ReferenceByName && ref.Name == name {
+		return err
+	}
+	stage := cmp.Or(*cmp.Or(c.Stage, new(StageCalledBy(*ref))), tenonv1.Production)
+	*ref = fissionv1.FunctionReference{Type: fissionv1.ReferenceByName, Name: name}
+	if stage == tenonv1.Production {
+		return nil
+	}
+	alias := f.StageAlias(stage)
+	if alias == nil {
+		return apierror.Invalid("the function %q has no stage %.80q; make it first, or name another stage", name, stage)
+	}
+	ref.Alias = alias.Name
+	return nil
+}
+
+// StageCalledBy returns the name of the stage that a trigger calls, or "" if it calls one version.
+func StageCalledBy(ref fissionv1.FunctionReference) string {
+	if ref.Version != "" {
+		return ""
+	}
+	return cmp.Or(strings.TrimPrefix(ref.Alias, ref.Name+"-"), tenonv1.Production)
 }

@@ -327,7 +327,16 @@ func (d *deployment) keepProduction(ctx context.Context, f *Function, v *fission
 			return nil, err
 		}
 	}
-	f.Deployed, f.Unchanged = v, !d.first
+	cancels := d.code != nil && f.rollingOut()
+	if cancels {
+		kept, err := d.w.keepOldVersion(ctx, d.t, f, "The old revision's code was deployed again.")
+		if err != nil {
+			return nil, err
+		}
+		kept.Outcome = f.Outcome
+		f = kept
+	}
+	f.Deployed, f.Unchanged = v, !d.first && !cancels
 	d.w.awaitLive(ctx, f)
 	wanted, err := d.w.withAccess(ctx, d.t, f, &d.Changes)
 	if err != nil || !differs(f, wanted) {

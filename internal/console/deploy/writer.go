@@ -60,6 +60,8 @@ type Writer struct {
 	// deployLocks has one lock for each function, which is taken before the tenant's. It is held for a load, so that
 	// each deploy starts from the result of the last. A rollback or a delete does not wait for it.
 	deployLocks fair.KeyedLock
+	// stageLocks has one lock for each stage, which is taken between those two. A stage has one trial at a time.
+	stageLocks fair.KeyedLock
 }
 
 // NewWriter returns a Writer.

@@ -3,7 +3,9 @@
 //   - deletes a function whose time to live is over, which also ends a delete that was cut short;
 //   - deletes a function whose create was cut short;
 //   - deletes the Packages that no deploy has come back for, and those that one has left when it was cut short;
-//   - makes the Package of a published function again, if that is missing.
+//   - makes the Package of a published function again, if that is missing;
+//   - publishes the version of a roll-out that has succeeded, and deletes the alias of any that has ended;
+//   - deletes the stages that a deleted function has left.
 //
 // So every change of package deploy ends whole or not at all, wherever its console stops. The janitor decides from the
 // caches whether there is work, and asks the API server only then.
@@ -69,6 +71,7 @@ func New(opts Options) *Janitor {
 	}
 	j.queue = work.NewQueue(work.Options{Workers: 4, MaxBackoff: 5 * time.Second, Log: opts.Log}, j.reconcile)
 	j.cache.OnChange(j.enqueue)
+	j.watchRollouts()
 	cluster.Packages.OnChange(j.enqueueUsersOf)
 	cluster.Functions.OnVersion(func(before, _ *fissionv1.Function) {
 		if before != nil { // this function may have been the last to run another function's Package
@@ -103,6 +106,7 @@ func (j *Janitor) Add(_ context.Context, t tenant.Tenant) error {
 	for _, fn := range j.cluster.Functions.In(t.Name) {
 		j.enqueue(t.Name, fn.Name)
 	}
+	j.enqueueStages(t)
 	for _, pkg := range j.cluster.Packages.In(t.Name) {
 		j.enqueue(t.Name, pkg.Labels[deploy.FunctionLabel])
 	}
@@ -130,7 +134,11 @@ func (j *Janitor) reconcile(ctx context.Context, key types.NamespacedName) error
 		}
 		return j.objects.RemoveUnfinished(ctx, *t, cached.Function)
 	}
-	return errors.Join(j.sweepPackages(ctx, *t, key.Name, cached), j.restoreMirror(ctx, *t, cached))
+	return errors.Join(
+		j.settleStages(ctx, *t, key.Name, cached),
+		j.sweepPackages(ctx, *t, key.Name, cached),
+		j.restoreMirror(ctx, *t, cached),
+	)
 }
 
 // restoreMirror makes a published function's Package again if the caches lack it.

@@ -150,7 +150,7 @@ func (r *rollout) rollBack(ctx context.Context, why string) error {
 		}
 	}
 	r.windows.Delete(r.key)
-	return r.report(ctx, fissionv1.CanaryFailed, kube.Problem("RolledBack", why))
+	return r.report(ctx, fissionv1.CanaryFailed, kube.Problem(fissionv1.CanaryRolledBack, why))
 }
 
 func (r *rollout) setWeights(ctx context.Context, to weights, final bool, direction string) error {

@@ -1,0 +1,71 @@
+package janitor
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/base/apierror"
+	"github.com/tenon-faas/tenon/internal/call/versions"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
+	"github.com/tenon-faas/tenon/internal/tenant"
+)
+
+// watchRollouts queues a function when its canary changes.
+func (j *Janitor) watchRollouts() {
+	j.cluster.Canaries.OnVersion(func(before, after *fissionv1.CanaryConfig) {
+		for _, canary := range []*fissionv1.CanaryConfig{before, after} {
+			if canary != nil {
+				j.enqueue(canary.Namespace, canary.Labels[deploy.FunctionLabel])
+			}
+		}
+	})
+}
+
+// enqueueStages queues the functions that a tenant's aliases and canaries were made for, which may be gone.
+func (j *Janitor) enqueueStages(t tenant.Tenant) {
+	for _, alias := range j.cluster.Aliases.In(t.Name) {
+		j.enqueue(t.Name, alias.Labels[deploy.FunctionLabel])
+	}
+	for _, canary := range j.cluster.Canaries.In(t.Name) {
+		j.enqueue(t.Name, canary.Labels[deploy.FunctionLabel])
+	}
+}
+
+// settleStages deletes the aliases and the canary of a function that is gone, and ends a roll-out that is over.
+func (j *Janitor) settleStages(ctx context.Context, t tenant.Tenant, name string, objects versions.Objects) error {
+	canary := j.cluster.Canaries.Get(t.Name, deploy.RolloutName(name))
+	var all []client.Object
+	for _, alias := range objects.Aliases {
+		all = append(all, alias)
+	}
+	if canary != nil && canary.Labels[deploy.FunctionLabel] == name {
+		all = append(all, canary)
+	}
+	if slices.ContainsFunc(all, func(obj client.Object) bool { return deploy.Abandoned(obj, objects.Function) }) {
+		return j.objects.RemoveAbandoned(ctx, t, name, all)
+	}
+	if len(all) == 0 || objects.Function == nil {
+		return nil
+	}
+	f := &deploy.Function{
+		Function: objects.Function, Settings: objects.Settings,
+		Versions: objects.Versions, Aliases: objects.Aliases, Canary: canary,
+	}
+	if r := f.Rollout(); r != nil && !r.StartsBy.IsZero() {
+		j.queue.AddAfter(types.NamespacedName{Namespace: t.Name, Name: name}, time.Until(r.StartsBy))
+	}
+	if !f.RolloutUnsettled() {
+		return nil
+	}
+	err := j.objects.SettleRollout(ctx, t, name)
+	if apierror.HasStatus(err, http.StatusNotFound) {
+		return nil
+	}
+	return err
+}
