@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -26,7 +27,10 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv/broker"
 )
 
-// exported returns the files in an export, but for those that have UIDs in them.
+// functionUID matches where a version names its Function's UID, which an import changes.
+var functionUID = regexp.MustCompile(`"(functionUID|fission.io/function-uid)":"[^"]*"`)
+
+// exported returns the files in an export, without the UIDs in them.
 func exported(t *testing.T, path string) files {
 	t.Helper()
 	zipped, err := zip.OpenReader(path)
@@ -38,7 +42,7 @@ func exported(t *testing.T, path string) files {
 		testenv.Must(t, err)
 		content, err := io.ReadAll(r)
 		testenv.Must(t, err)
-		all[z.Name] = string(content)
+		all[z.Name] = functionUID.ReplaceAllString(string(content), "$1")
 	}
 	delete(all, "tenon-export.json")
 	delete(all, "records.jsonl")
@@ -50,7 +54,7 @@ func exported(t *testing.T, path string) files {
 func roundTrip(t *testing.T, serveBinary string, via *server) {
 	from, to := (&server{binary: serveBinary}).start(t), (&server{binary: serveBinary}).start(t)
 	owner := from.user(t)
-	owner.addFunction("f", "nodejs", says("first"))
+	owner.addFunction("f", "nodejs", says("first"), object{"env": object{"KEPT": "in the version"}})
 	owner.api("PUT", "/functions/f/code", object{"code": says("second")}).want(t, 200)
 	key := owner.api("POST", "/keys", object{"scopes": []string{"read"}}).object(t, 201)["key"].(string)
 
@@ -81,7 +85,7 @@ func roundTrip(t *testing.T, serveBinary string, via *server) {
 
 	dir := tempDir(t)
 	there, back := filepath.Join(dir, "there.zip"), filepath.Join(dir, "back.zip")
-	contains(t, from.runTenon(t, 0, "export", there, owner.name, team.name), "Exported 2 tenants", "2 archives")
+	contains(t, from.runTenon(t, 0, "export", there, owner.name, team.name), "Exported 2 tenants", "3 archives")
 	for _, name := range []string{owner.name, team.name} {
 		(&testNamespace{t, via, name}).deleteAtEnd()
 	}
@@ -89,7 +93,7 @@ func roundTrip(t *testing.T, serveBinary string, via *server) {
 	arrived := func(s *server) *user {
 		(&testNamespace{t, s, team.name}).await("/large", 200, "300000")
 		u := &user{&testNamespace{t, s, owner.name}, owner.token, owner.prefix}
-		testenv.Eventually(t, func() error { return u.api("GET", "/functions/f", nil).is(200, "second") })
+		testenv.Eventually(t, func() error { return u.api("GET", "/functions/f", nil).is(200, "second", "in the version") })
 		testenv.Eventually(t, func() error { return u.as(key).api("GET", "/functions/f/revisions/1", nil).is(200, "first") })
 		u.awaitCall(stored, object{"state": "done", "result.body": "second"})
 		trail := u.api("GET", "/audit", nil).want(t, 200).body
