@@ -3,6 +3,7 @@ package runtimes
 import (
 	"errors"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/tenon-faas/tenon/test/testenv"
@@ -63,6 +64,9 @@ func TestALoadFailsWithItsPlace(t *testing.T) {
 			report := err.Error()
 			if !errors.As(err, new(*CodeError)) { // the runtime has exited
 				report = p.printed()
+			}
+			if first, _, _ := strings.Cut(report, "\n"); c.language == NodeJS && strings.Contains(report, "SyntaxError") {
+				contains(t, first, "SyntaxError")
 			}
 			if got := Locate(report, filepath.Join(p.dir, "code")); got != c.want {
 				t.Errorf("got %v, want %v, from:\n%s", got, c.want, report)

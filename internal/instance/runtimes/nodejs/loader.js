@@ -140,7 +140,9 @@ function describe(error) {
     return error.message;
   }
   const text = error instanceof Error && error.stack ? error.stack : `the module threw: ${String(error)}`;
-  const own = withOwnFrames(text).split("\n").filter((line) => !line.includes(__dirname));
+  // Node.js puts the source line of a syntax error before the message. Tenon shows the first line as the reason.
+  const messageFirst = text.replace(/^((?:\/|file:).*:\d+\n[^]*?)\n+(\w*Error\b.*)/, "$2\n$1");
+  const own = withOwnFrames(messageFirst).split("\n").filter((line) => !line.includes(__dirname));
   return [...own, ...whereImported(text), whyMissing(text)].join("\n").trim();
 }
 

@@ -107,6 +107,7 @@ async function main() {
     const description = describe(error);
     // The location of a syntax error in an ES module is only ever printed, and only if it goes uncaught.
     if (error instanceof SyntaxError && !description.includes("\n")) {
+      console.error("%s", description);
       throw Object.assign(error, { stack: description });
     }
     reply({ error: description.slice(0, MAX_ERROR) });
