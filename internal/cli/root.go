@@ -31,6 +31,8 @@ type Exit struct {
 
 func (e Exit) Error() string { return e.Err.Error() }
 
+func (e Exit) Unwrap() error { return e.Err }
+
 // Main runs the command line, and returns its exit code. The caller passes in the commands for tenants, for the
 // operator and for the chart's roles, because importing them here would make this package slow to compile.
 func Main(tenants, operators, roles []*cobra.Command) int {

@@ -7,7 +7,16 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
+
+// AsText drops a byte order mark, and converts from UTF-16 if the mark says so.
+func AsText(data []byte) string {
+	text, _, _ := transform.Bytes(encoding.BOMOverride(transform.Nop), data)
+	return string(text)
+}
 
 // PlainText returns text as one line, without the control characters that a terminal would act on. Use it for any text
 // that a tenant may have written.

@@ -121,6 +121,7 @@ func New(opts Options) *Server {
 	s.addBuilds()
 	s.addRevisions()
 	s.addStages()
+	s.addFiles()
 	s.addCalls()
 	s.addStoredCalls()
 	s.addLogs()

@@ -69,12 +69,8 @@ func (r *request) readForm() (*form, error) {
 	if r.ContentLength > limit+2*maxFields {
 		return nil, archiveTooLarge(limit)
 	}
-	slot := r.server.uploads.Reserve(r.tenant.Name, func() { r.cancel(errEvicted) })
-	r.upload = append(r.upload, slot.Release)
-	if err := slot.Resize(r.Context(), 1, 0); err != nil {
-		return nil, apierror.TooManyRequests(retryPause,
-			"too many uploads are under way, of which a tenant can have %d; try again when one has ended",
-			tenantUploads)
+	if err := r.takeTransferSlot(); err != nil {
+		return nil, err
 	}
 	if err := r.reserve(uploadMemory); err != nil {
 		return nil, err
@@ -95,6 +91,18 @@ func (r *request) readForm() (*form, error) {
 	return f, nil
 }
 
+// takeTransferSlot takes one of the slots that bound how many archives wait on the console's disk.
+func (r *request) takeTransferSlot() error {
+	slot := r.server.uploads.Reserve(r.tenant.Name, func() { r.cancel(errEvicted) })
+	r.upload = append(r.upload, slot.Release)
+	if err := slot.Resize(r.Context(), 1, 0); err != nil {
+		return apierror.TooManyRequests(retryPause,
+			"too many uploads and downloads are under way, of which a tenant can have %d; try again when one has ended",
+			tenantUploads)
+	}
+	return nil
+}
+
 // endUpload frees the upload's slot and its file, if the request still has them.
 func (r *request) endUpload() {
 	for _, free := range r.upload {
@@ -113,7 +121,7 @@ func (r *request) readParts(body *meteredBody, parts *multipart.Reader, f *form,
 		case err != nil:
 			return brokenForm(err)
 		case part.FormName() == archiveField && f.code.Archive == nil:
-			if f.code.Archive, err = r.spool(part, limit); err != nil {
+			if f.code.Archive, err = r.spool(part, limit, brokenForm); err != nil {
 				return err
 			}
 			f.code.Filename = part.FileName()
@@ -165,7 +173,7 @@ func archiveTooLarge(limit int64) error {
 }
 
 // spool copies an archive to a temporary file, which lasts until endUpload.
-func (r *request) spool(content io.Reader, limit int64) (*io.SectionReader, error) {
+func (r *request) spool(content io.Reader, limit int64, unreadable func(error) error) (*io.SectionReader, error) {
 	spooled, err := os.CreateTemp(r.server.Scratch, "upload")
 	if err != nil {
 		return nil, apierror.Unavailable("the console's disk", err)
@@ -177,7 +185,7 @@ func (r *request) spool(content io.Reader, limit int64) (*io.SectionReader, erro
 	case errors.As(err, new(*fs.PathError)), errors.Is(err, datadir.ErrDiskFull):
 		return nil, deploy.StorageRefusal("the console's disk", err)
 	case err != nil:
-		return nil, brokenForm(err)
+		return nil, unreadable(err)
 	case size > limit:
 		return nil, archiveTooLarge(limit)
 	}

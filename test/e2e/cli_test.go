@@ -25,7 +25,7 @@ func TestCLIFromLoginToDelete(t *testing.T) {
 	out, _ := sh.pipe("\xff\x00binary", 0, "invoke", "my-hello", "-d", "@-")
 	equal(t, "a binary answer", out, "\xff\x00binary")
 	followed := sh.background("logs", "-f", "my-hello")
-	contains(t, sh.fails(6, "invoke", "my-hello", "/?status=418&n=3"), "418")
+	contains(t, sh.fails(6, "invoke", "my-hello", "/?status=418&n=3"), "418", "tenon logs my-hello --request ")
 	followed.await(t, "called None", `stdout \x1b[2Jcalled 3`)
 	contains(t, sh.run("logs", "my-hello", "-n", "1", "-o", "json"), `"stream":"stdout"`, "called 3")
 	sh.run("invoke", "my-hello", "/?n=4", "-H", "X-Fission-Request-ID: order-4")
@@ -38,15 +38,29 @@ func TestCLIFromLoginToDelete(t *testing.T) {
 	contains(t, sh.run("set", "my-hello", "--public", "--secrets", "TOKEN", "-e", "A=b,c"), "GET http://")
 	equal(t, "the answer at the router", u.public("/my-hello").want(t, 200).body, "hush")
 	contains(t, sh.run("secret", "list"), "TOKEN", "my-hello")
-	sh.run("set", "my-hello", "--secrets", "")
+	sh.run("set", "my-hello", "--secrets", "", "--secret", "OTHER=TOKEN")
+	hasFields(t, u.function("my-hello"), object{"secret_env.OTHER": "TOKEN"})
+	sh.run("set", "my-hello", "--secret", "OTHER-")
 	sh.run("secret", "delete", "TOKEN")
 
 	sh.save(files{"My Hello.py": pythonSays("v2")})
 	hasFields(t, answer{status: 200, body: sh.run("deploy", "My Hello.py", "-o", "json")}.object(t, 200),
-		object{"revision": 2, "public": true, "env.A": "b,c"})
-	contains(t, sh.run("rollback", "my-hello"), "revision 3")
+		object{"revision": 5, "public": true, "env.A": "b,c"})
+	contains(t, sh.run("deploy", "My Hello.py"), "Nothing changed")
+	sh.save(files{"My Hello.py": "\ndef main(:\n"})
+	contains(t, sh.fails(6, "deploy", "My Hello.py"), "My Hello.py:2", "SyntaxError")
+	sh.save(files{"My Hello.py": pythonSays("v3")})
+	contains(t, sh.run("deploy", "My Hello.py", "--preview"), "tenon invoke my-hello --revision 6")
+	equal(t, "the preview's answer", sh.run("invoke", "my-hello", "--revision", "6"), "v3")
+	contains(t, sh.run("deploy", "My Hello.py", "--stage", "test"), "The stage test of my-hello")
+	equal(t, "the stage's answer", sh.run("invoke", "my-hello", "--stage", "test"), "v3")
+	equal(t, "production's answer", sh.run("invoke", "my-hello"), "v2")
+	sh.fails(2, "deploy", "My Hello.py", "--stage", "")
+	contains(t, sh.run("deploy", "My Hello.py", "--gradual"), "Rolling out my-hello")
+	sh.run("rollout", "cancel", "my-hello")
+	contains(t, sh.run("rollback", "my-hello"), "revision 4")
 	equal(t, "the answer", sh.run("invoke", "my-hello"), "v1")
-	contains(t, sh.run("revisions", "my-hello"), "current, the code of 1")
+	contains(t, sh.run("revisions", "my-hello"), "production", "test")
 	contains(t, words(sh.run("list")), "my-hello python ready public GET "+u.prefix+"/my-hello")
 	hasFields(t, answer{status: 200, body: sh.run("list", "-o", "json")}.objects(t)[0], object{"name": "my-hello"})
 	contains(t, sh.run("__complete", "invoke", ""), "my-hello\n")
@@ -103,13 +117,14 @@ func TestCLIDeploysFolders(t *testing.T) {
 		"tool/main.go": "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) { missing() }\n",
 		"tool/page.js": "",
 	})
-	contains(t, sh.fails(6, "deploy", "tool"), "Building tool", "main.go:5", "undefined: missing")
+	contains(t, sh.fails(6, "deploy", "tool"), "tool/main.go:5", "undefined: missing")
 	sh.save(files{"unclear/a.py": "", "unclear/b.rb": ""})
 	contains(t, sh.fails(2, "deploy", "unclear"), "--language")
 
 	sh.save(files{
-		"php/index.php": `<?php function main() { return "php"; }`, "ruby/app.rb": "def handler\n  'ruby'\nend\n",
-		"python.zip": string(testenv.Zip(t, files{"top/app.py": pythonSays("python")})),
+		"php/index.php": `<?php function main() { return "php"; }`, "php/assets/app.js": "",
+		"ruby/app.rb": "def handler\n  'ruby'\nend\n",
+		"python.zip":  string(testenv.Zip(t, files{"top/app.py": pythonSays("python")})),
 	})
 	for _, path := range []string{"php", "ruby", "python.zip"} {
 		name := strings.TrimSuffix(path, ".zip")

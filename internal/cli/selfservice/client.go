@@ -60,12 +60,18 @@ func (c *client) request(ctx context.Context, method, path string, body io.Reade
 
 // open sends a request, and returns the body of the answer. A refusal is returned as an error.
 func (c *client) open(request *http.Request) (io.ReadCloser, error) {
-	response, err := c.send(request)
+	response, err := c.succeed(request)
 	if err != nil {
 		return nil, err
 	}
-	if response.StatusCode < http.StatusMultipleChoices {
-		return response.Body, nil
+	return response.Body, nil
+}
+
+// succeed returns the answer to a request, unless that is a refusal.
+func (c *client) succeed(request *http.Request) (*http.Response, error) {
+	response, err := c.send(request)
+	if err != nil || response.StatusCode < http.StatusMultipleChoices {
+		return response, err
 	}
 	defer response.Body.Close()
 	return nil, c.refusalIn(response)
@@ -89,57 +95,42 @@ func (c *client) sendOnce(request *http.Request) (*http.Response, error) {
 		c.url, errors.Unwrap(err))
 }
 
-// refusalIn returns the error for an answer that is not a success.
-func (c *client) refusalIn(response *http.Response) error {
-	var refused struct{ Error string }
-	err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&refused)
-	switch {
-	case err == nil && refused.Error != "":
-		return fail(exitCodeOf(response.StatusCode), "%s", refused.Error)
-	case c.base != "":
-		return fail(exitNotFound,
-			"%s answered %s; check that it is a router, and that --tenant names one of its tenants",
-			c.url, response.Status)
+// read sends a request, and returns the status and the body of its success.
+func (c *client) read(request *http.Request) (status int, body []byte, err error) {
+	response, err := c.succeed(request)
+	if err != nil {
+		return 0, nil, err
 	}
-	return fail(exitUnavailable,
-		"%s answered %s, and is not a console that works; check the URL that tenon login was given",
-		c.url, response.Status)
+	defer response.Body.Close()
+	body, err = io.ReadAll(response.Body)
+	if err != nil {
+		return 0, nil, c.unreadable(err)
+	}
+	return response.StatusCode, body, nil
 }
 
-func exitCodeOf(status int) int {
-	switch status {
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return exitDenied
-	case http.StatusNotFound:
-		return exitNotFound
-	case http.StatusBadGateway:
-		return exitFunction
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		return exitUnavailable
+func (c *client) decode(body []byte, answer any) error {
+	if err := json.Unmarshal(body, answer); err != nil {
+		return c.unreadable(err)
 	}
-	return exitRefused
+	return nil
+}
+
+func (c *client) unreadable(err error) error {
+	return fail(exitUnavailable, "the answer of %s cannot be read (%v); check that it is a console's URL", c.url, err)
 }
 
 // do sends a request, and decodes its JSON into answer. It also returns the JSON as it came, for --output json.
 func (c *client) do(request *http.Request, answer any) ([]byte, error) {
-	body, err := c.open(request)
+	_, body, err := c.read(request)
 	if err != nil {
 		return nil, err
 	}
-	defer body.Close()
-	data, err := io.ReadAll(body)
-	if err == nil {
-		err = json.Unmarshal(data, answer)
-	}
-	if err != nil {
-		return nil, fail(exitUnavailable, "the answer of %s cannot be read (%v); check that it is a console's URL",
-			c.url, err)
-	}
-	return data, nil
+	return body, c.decode(body, answer)
 }
 
-// call is do for a request whose body is in, as JSON. With a nil in, there is no body.
-func (c *client) call(ctx context.Context, method, path string, in, answer any) ([]byte, error) {
+// jsonRequest returns a request whose body is in, as JSON. With a nil in, there is no body.
+func (c *client) jsonRequest(ctx context.Context, method, path string, in any) (*http.Request, error) {
 	var body []byte
 	if in != nil {
 		body, _ = json.Marshal(in) // it holds plain data only
@@ -149,5 +140,14 @@ func (c *client) call(ctx context.Context, method, path string, in, answer any) 
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	return request, nil
+}
+
+// call is do for a jsonRequest.
+func (c *client) call(ctx context.Context, method, path string, in, answer any) ([]byte, error) {
+	request, err := c.jsonRequest(ctx, method, path, in)
+	if err != nil {
+		return nil, err
+	}
 	return c.do(request, answer)
 }

@@ -19,6 +19,7 @@ func Commands() []*cobra.Command {
 		loginCommand(), logoutCommand(), deployCommand(), invokeCommand(), callsCommand(), logsCommand(),
 		requestsCommand(),
 		listCommand(), setCommand(), revisionsCommand(), rollbackCommand(), deleteCommand(),
+		initCommand(), applyCommand(), pullCommand(), schemaCommand(),
 		stageCommand(), promoteCommand(), rolloutCommand(),
 		scheduleCommand(), secretCommand(), keyCommand(), quotaCommand(), auditCommand(),
 	}

@@ -2,31 +2,35 @@ package selfservice
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
-	"os"
-	"path/filepath"
-	"strings"
+	"slices"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
-	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/cli/project"
+	"github.com/tenon-faas/tenon/internal/cli/source"
 	"github.com/tenon-faas/tenon/internal/console/api"
+	"github.com/tenon-faas/tenon/internal/console/deploy"
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
-	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
-// buildPeriod is the longest pause between two polls of a build, and watchPeriod that between two scans with --watch.
-const buildPeriod, watchPeriod = 250 * time.Millisecond, 150 * time.Millisecond
+// watchPeriod is the pause between two scans with --watch.
+const watchPeriod = 150 * time.Millisecond
 
 // deployment is one run of tenon deploy, with its flags.
 type deployment struct {
 	*session
 	name, language string
-	settings       settings
+	settings       project.Fields
+	// At most one of these sends the code elsewhere than straight to production.
+	stage   string
+	preview bool
+	rollout gradual
 }
 
 func deployCommand() *cobra.Command {
@@ -34,28 +38,46 @@ func deployCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "deploy [FILE | FOLDER | ZIP]", Short: "Create a function, or give it new code",
 		Args: cobra.MaximumNArgs(1),
-		Long: "Create a function, or give it new code, and wait for its build.\n\n" +
+		Long: "Create a function, or give it new code. The code is built and loaded before it gets a call.\n" +
+			"If that fails, the old code serves on, and the exit code is 6.\n\n" +
 			"Of a folder it leaves out .git, .env files, caches, node_modules beside a package.json,\n" +
-			"and what " + ignoreFile + " lists. Settings that are not given stay as they are.",
-		Example: "  tenon deploy hello.py\n  tenon deploy ./api --route '/api/*' --methods GET,POST --public --watch",
+			"and what " + source.IgnoreFile + " lists. Settings that are not given stay as they are.",
+		Example: "  tenon deploy hello.py\n" +
+			"  tenon deploy ./api --route '/api/*' --methods GET,POST --public --watch\n" +
+			"  tenon deploy ./api --stage staging\n  tenon deploy ./api --gradual --wait",
 	}
-	cmd.Flags().StringVar(&d.name, "name", "", "the function's name (default: the file's or folder's)")
-	cmd.Flags().StringVar(&d.language, "language", "", "python, nodejs, go, php or ruby (default: what the files say)")
-	completeFlag(cmd, "language", each(runtimes.Languages(), func(l runtimes.Language) string { return string(l) }))
-	watch := cmd.Flags().BoolP("watch", "w", false, "go on, and deploy again after each save")
-	read := settingFlags(cmd.Flags())
+	flags := cmd.Flags()
+	flags.StringVar(&d.name, "name", "", "the function's name (default: the file's or folder's)")
+	flags.StringVar(&d.language, "language", "", "python, nodejs, go, php or ruby (default: what the files say)")
+	completeFlag(cmd, "language", languageNames())
+	watch := flags.BoolP("watch", "w", false, "go on, and deploy again after each save")
+	readSettings := settingFlags(flags)
+	flags.StringVar(&d.stage, "stage", "", "the stage that gets the code, in place of production")
+	flags.BoolVar(&d.preview, "preview", false, "make a revision with a host of its own, and give it to no stage")
+	readRollout := rolloutFlags(flags)
 	return define(cmd, func(s *session, args []string) (err error) {
 		d.session = s
-		if d.settings, err = read(); err != nil {
+		if d.settings, err = readSettings(); err != nil {
 			return err
 		}
-		src, err := scan(cmp.Or(append(args, ".")...))
+		if d.rollout, err = readRollout(); err != nil {
+			return err
+		}
+		if d.stage, err = stageFlag(cmd, d.stage); err != nil {
+			return err
+		}
+		gradually := d.rollout.plan != nil
+		if d.stage != "" && (d.preview || gradually) || gradually && (d.preview || *watch) {
+			return fail(cli.ExitUsage,
+				"give only one of --stage, --preview and --gradual, and no --watch with the last")
+		}
+		src, err := source.Scan(argOr(args, 0, "."))
 		if err != nil {
-			return err
+			return fail(cli.ExitUsage, "%v", err)
 		}
-		d.name = cmp.Or(d.name, src.name())
+		d.name = cmp.Or(d.name, src.Name())
 		if d.name == "" {
-			return fail(cli.ExitUsage, "no name can be made of %s; give one with --name", src.path)
+			return fail(cli.ExitUsage, "no name can be made of %s; give one with --name", src.Path)
 		}
 		if *watch {
 			return d.watch(src)
@@ -64,8 +86,24 @@ func deployCommand() *cobra.Command {
 	})
 }
 
+func languageNames() []string {
+	return each(runtimes.Languages(), func(l runtimes.Language) string { return string(l) })
+}
+
+// stageFlag returns the value of --stage, or "" for production. It refuses a blank one, which is what a script gives
+// for a variable that is not set.
+func stageFlag(cmd *cobra.Command, stage string) (string, error) {
+	switch {
+	case stage == "" && cmd.Flags().Changed("stage"):
+		return "", fail(cli.ExitUsage, "--stage is blank; name a stage, or %s", tenonv1.Production)
+	case stage == tenonv1.Production:
+		return "", nil
+	}
+	return stage, nil
+}
+
 // watch deploys, and deploys again after each change of the files, until it is interrupted.
-func (d *deployment) watch(src *source) error {
+func (d *deployment) watch(src *source.Source) error {
 	for {
 		err := d.deploy(src)
 		if d.ctx.Err() != nil {
@@ -77,7 +115,7 @@ func (d *deployment) watch(src *source) error {
 		if err != nil {
 			d.note("tenon: %v", err)
 		}
-		d.note("Watching %s. Ctrl-C ends that.", src.path)
+		d.note("Watching %s. Ctrl-C ends that.", src.Path)
 		src = d.awaitChange(src)
 		if src == nil {
 			return nil
@@ -87,14 +125,14 @@ func (d *deployment) watch(src *source) error {
 
 // awaitChange returns the files once they differ from those deployed, and two scans in a row have found the same. So
 // it never returns a save that is half written. It returns nil if the command is interrupted.
-func (d *deployment) awaitChange(deployed *source) *source {
+func (d *deployment) awaitChange(deployed *source.Source) *source.Source {
 	last := deployed
 	for lifecycle.Sleep(d.ctx, watchPeriod) {
-		now, err := scan(deployed.path)
+		now, err := source.Scan(deployed.Path)
 		if err != nil {
 			continue
 		}
-		if now.same(last) && !now.same(deployed) {
+		if now.Same(last) && !now.Same(deployed) {
 			return now
 		}
 		last = now
@@ -103,114 +141,100 @@ func (d *deployment) awaitChange(deployed *source) *source {
 }
 
 // deploy creates the function, or gives it new code if it exists.
-func (d *deployment) deploy(src *source) error {
-	names, err := src.names()
+func (d *deployment) deploy(src *source.Source) error {
+	request, err := d.request(src)
 	if err != nil {
-		return fail(exitRefused, "%s: %v", src.path, err)
+		return err
+	}
+	f, answer, err := d.sendCode(d.ctx, request, true)
+	if err != nil {
+		return d.failure(err)
+	}
+	if d.rollout.plan != nil && f.Deployed != nil {
+		noCheck := d.settings["no_check"] != nil
+		return d.promote(d.name, api.Promotion{Revision: f.Deployed.Revision, NoCheck: noCheck}, d.rollout)
+	}
+	return d.result(answer, func() {
+		if d.preview && f.Deployed != nil {
+			d.describePreview(f)
+		} else {
+			d.describeChange("Deployed", d.stage, f)
+		}
+	})
+}
+
+// request returns what to send, which depends on whether the function exists.
+func (d *deployment) request(src *source.Source) (project.Deployment, error) {
+	request := project.Deployment{Name: d.name, Code: src, Fields: maps.Clone(d.settings)}
+	names, err := src.Names()
+	if err != nil {
+		return request, fail(exitRefused, "%s: %v", src.Path, err)
 	}
 	var existing api.Function
 	_, err = d.call(d.ctx, "GET", functionPath(d.name), nil, &existing)
 	if err != nil && !exitsWith(err, exitNotFound) {
-		return err
+		return request, err
 	}
-	fields := maps.Clone(d.settings)
-	language := cmp.Or(d.language, string(languageOf(names)))
+	if d.stage != "" {
+		request.Fields["stage"] = d.stage
+	}
+	if d.preview || d.rollout.plan != nil {
+		request.Fields["preview"] = true
+	}
+	language := cmp.Or(d.language, string(deploy.GuessLanguage(names)))
 	switch {
+	case existing.Name == "" && len(request.Fields) > len(d.settings):
+		return request, fail(exitNotFound, "there is no function %s yet; "+
+			"deploy it once without --stage, --preview or --gradual, which leaves it private", d.name)
 	case existing.Name == "" && language == "":
-		return fail(cli.ExitUsage, "the files of %s do not tell which language it is in; give that with --language",
-			src.path)
+		return request, fail(cli.ExitUsage,
+			"the files of %s do not tell which language it is in; give that with --language", src.Path)
 	case existing.Name == "":
-		fields["name"] = d.name
-		fields["language"] = language
-		guess := entrypointOf(runtimes.Language(language), names)
-		if guess != "" && fields["entrypoint"] == nil && (src.folder || src.isZip()) {
-			fields["entrypoint"] = guess
-		}
+		request.Language = language
 	case language != "" && existing.Language != "" && language != existing.Language:
-		return fail(exitRefused, "the function %s is in %s, and this is %s; delete it first, or choose another --name",
+		return request, fail(exitRefused,
+			"the function %s is in %s, and this is %s; delete it first, or choose another --name",
 			d.name, existing.Language, language)
 	}
-	var f api.Updated
-	answer, err := d.send(src, fields, existing.Name == "", &f)
-	if err != nil {
-		return err
-	}
-	return d.finish("Deployed", answer, f)
+	return request, nil
 }
 
-// finish waits for the build of new code, if there is one, and prints the outcome.
-func (s *session) finish(what string, answer []byte, f api.Updated) (err error) {
-	if f.State == api.StateBuilding {
-		if answer, err = s.awaitBuild(&f.Summary); err != nil {
-			return err
-		}
+func (s *session) describePreview(f api.Updated) {
+	s.print("Made a preview of %s: revision %d. Production keeps revision %d.", f.Name, f.Deployed.Revision, f.Revision)
+	if f.Deployed.AppURL != nil {
+		s.print("  %s", *f.Deployed.AppURL)
 	}
-	if f.State != api.StateBuildFailed {
-		return s.result(answer, func() { s.describe(what, f.Summary, f.Live) })
-	}
-	if err := s.result(answer, func() {}); err != nil {
-		return err
-	}
-	return fail(exitFunction,
-		"the build of %s failed; "+
-			"its earlier code, if it has any, goes on serving with its own route, access and variables", f.Name)
+	s.print("  It is private. Call it with: tenon invoke %s --revision %d", f.Name, f.Deployed.Revision)
+	s.warnOf(f)
 }
 
-// send sends the source. A single file goes as text and not as a zip, so that the console can show it.
-func (d *deployment) send(src *source, fields settings, create bool, answer any) ([]byte, error) {
-	method, codePath, archivePath := "PUT", functionPath(d.name)+"/code", functionPath(d.name)+"/archive"
-	if create {
-		method, codePath, archivePath = "POST", "/functions", "/functions"
+// describeChange prints the outcome of a change to production, or to a stage.
+func (s *session) describeChange(what, stage string, f api.Updated) {
+	at := slices.IndexFunc(f.Stages, func(s api.FunctionStage) bool { return s.Name == stage })
+	switch {
+	case f.Unchanged && at >= 0:
+		s.print("Nothing changed: the stage %s of %s has revision %d.", stage, f.Name, f.Stages[at].Revision)
+	case f.Unchanged:
+		s.print("Nothing changed: %s has revision %d.", f.Name, f.Revision)
+	case at >= 0:
+		s.describeStage(f.Name, f.Stages[at], f.Live)
+	default:
+		s.describe(what, f.Summary, f.Live)
 	}
-	if src.folder || src.isZip() {
-		return d.upload(method, archivePath, src, fields, answer)
-	}
-	// A file in UTF-16 can be twice the size of its text. The console checks the exact limit.
-	if src.files[0].size > 2*unzip.MaxText {
-		return nil, fail(exitRefused, "%s is over the limit of 1 MiB for one file; put it in a folder, and deploy that",
-			src.path)
-	}
-	data, err := os.ReadFile(src.path)
-	if err != nil {
-		return nil, err
-	}
-	code := asText(data)
-	if !utf8.ValidString(code) {
-		return nil, fail(exitRefused, "%s is not UTF-8; save it as that, or put it in a folder, and deploy that",
-			filepath.Base(src.path))
-	}
-	fields["code"] = code
-	return d.call(d.ctx, method, codePath, fields, answer)
+	s.warnOf(f)
 }
 
-// awaitBuild prints the build's log as it grows, and leaves in f the function as it is when the build ends.
-func (s *session) awaitBuild(f *api.Summary) ([]byte, error) {
-	s.note("Building %s…", f.Name)
-	began := time.Now()
-	shown := ""
-	for lifecycle.Sleep(s.ctx, min(buildPeriod, 20*time.Millisecond+time.Since(began)/4)) {
-		var now api.Function
-		answer, err := s.call(s.ctx, "GET", functionPath(f.Name), nil, &now)
-		if exitsWith(err, exitUnavailable) && time.Since(began) < time.Hour {
-			continue // the build goes on
-		}
-		if err != nil {
-			return nil, err
-		}
-		for line := range strings.Lines(strings.TrimPrefix(now.Build.Log, shown)) {
-			line = strings.TrimRight(line, "\r\n")
-			if line != "" {
-				s.note("  %s", line)
-			}
-		}
-		shown = now.Build.Log
-		*f = now.Summary
-		if now.State != api.StateBuilding {
-			if now.Build.Status == fissionv1.BuildSucceeded {
-				s.note("Built in %s.", time.Since(began).Round(100*time.Millisecond))
-			}
-			return answer, nil
-		}
+func (s *session) warnOf(f api.Updated) {
+	if f.Unchecked != "" {
+		s.note("%s", f.Unchecked)
 	}
-	return nil, fail(cli.ExitFailure, "stopped waiting; the build goes on, and tenon list shows its end")
+}
+
+// failure returns err, and with --output json first prints the console's refusal in it as the result.
+func (s *session) failure(err error) error {
+	if refusal := refusalOf(err); refusal != nil {
+		answer, _ := json.Marshal(refusal)
+		_ = s.result(answer, func() {})
+	}
+	return err
 }

@@ -1,15 +1,12 @@
 package selfservice
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenon-faas/tenon/internal/cli"
 	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
@@ -38,61 +35,10 @@ func listCommand() *cobra.Command {
 }
 
 func functionRow(f api.Summary) []string {
-	access := "private"
-	if f.Public {
-		access = "public"
-	}
 	return []string{
-		f.Name, f.Language, f.State, access, strings.Join(f.Methods, ","), f.Route,
+		f.Name, f.Language, f.State, accessWord(f.Public), strings.Join(f.Methods, ","), f.Route,
 		relative(&f.UpdatedAt), relative(f.ExpiresAt),
 	}
-}
-
-func revisionsCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "revisions NAME", Short: "List the versions of a function's code that are kept",
-		Args: cobra.ExactArgs(1), ValidArgsFunction: completeFunctions(),
-	}
-	return define(cmd, func(s *session, args []string) error {
-		var revisions []api.Revision
-		answer, err := s.call(s.ctx, "GET", functionPath(args[0])+"/revisions", nil, &revisions)
-		if err != nil {
-			return err
-		}
-		return s.result(answer, func() { s.table("REVISION,CREATED,SOURCE,NOTE", each(revisions, revisionRow), "") })
-	})
-}
-
-func revisionRow(r api.Revision) []string {
-	var notes []string
-	if r.Current {
-		notes = append(notes, "current")
-	}
-	if r.BuildFailed {
-		notes = append(notes, "did not build")
-	}
-	origin := cmp.Or(r.ArchiveFilename, r.SourceType)
-	return []string{strconv.Itoa(r.Revision), relative(&r.CreatedAt), origin, strings.Join(notes, ", ")}
-}
-
-func rollbackCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "rollback NAME [REVISION]", Short: "Go back to earlier code, by default to the one before",
-		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: completeFunctions(),
-	}
-	return define(cmd, func(s *session, args []string) error {
-		number, err := strconv.Atoi(argOr(args, 1, "0"))
-		if err != nil {
-			return fail(cli.ExitUsage, "the revision is %q; write one of the numbers that tenon revisions %s lists",
-				args[1], args[0])
-		}
-		var f api.Updated
-		answer, err := s.call(s.ctx, "POST", functionPath(args[0])+"/rollback", api.Rollback{Revision: number}, &f)
-		if err != nil {
-			return err
-		}
-		return s.finish("Rolled back", answer, f)
-	})
 }
 
 func deleteCommand() *cobra.Command {

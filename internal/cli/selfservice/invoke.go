@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,6 +26,8 @@ type invocation struct {
 	method, data string
 	headers      []string
 	include      bool
+	stage        string
+	revision     uint
 	// These are for a call that is stored.
 	async bool
 	key   string
@@ -44,11 +47,24 @@ func invokeCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&i.method, "method", "X", "", "the method (default GET, or POST with --data)")
 	cmd.Flags().StringArrayVarP(&i.headers, "header", "H", nil, "a header, as 'Name: value'")
 	cmd.Flags().BoolVarP(&i.include, "include", "i", false, "show the status, time and headers too")
+	cmd.Flags().StringVar(&i.stage, "stage", "", "the stage to call (default: production)")
+	cmd.Flags().UintVar(&i.revision, "revision", 0, "the revision to call, whatever stage has it")
 	cmd.Flags().BoolVar(&i.async, "async", false, "have the call stored and retried, and print its id")
 	cmd.Flags().StringVar(&i.key, "idempotency-key", "",
 		"with --async: a call that is sent again under this key is stored once")
 	cmd.Flags().UintVar(&i.tries, "tries", 0, "with --async: try at most so often (default: as the plan says)")
-	return define(cmd, i.run)
+	return define(cmd, func(s *session, args []string) (err error) {
+		if i.stage != "" && i.revision != 0 {
+			return fail(cli.ExitUsage, "give either --stage or --revision")
+		}
+		if cmd.Flags().Changed("revision") && i.revision == 0 {
+			return fail(cli.ExitUsage, "--revision is 0; write a number that tenon revisions %s lists", args[0])
+		}
+		if i.stage, err = stageFlag(cmd, i.stage); err != nil {
+			return err
+		}
+		return i.run(s, args)
+	})
 }
 
 func (i *invocation) run(s *session, args []string) error {
@@ -64,6 +80,9 @@ func (i *invocation) run(s *session, args []string) error {
 	}
 	var got api.Invoked
 	answer, err := s.do(request, &got)
+	if exitsWith(err, exitFunction) {
+		return fail(exitFunction, "%v%s", err, traceHint(args[0], refusalOf(err).RequestID))
+	}
 	if err != nil {
 		return err
 	}
@@ -75,10 +94,18 @@ func (i *invocation) run(s *session, args []string) error {
 		return fail(exitFunction, "the answer was cut at 8 MiB; get all of it from %s/fn/ and the function's route",
 			s.url)
 	case got.Status >= http.StatusBadRequest:
-		return fail(exitFunction, "the function answered %d %s; tenon logs %s shows what it printed",
-			got.Status, http.StatusText(got.Status), args[0])
+		return fail(exitFunction, "the function answered %d %s%s",
+			got.Status, http.StatusText(got.Status), traceHint(args[0], got.RequestID))
 	}
 	return nil
+}
+
+// traceHint ends the message about a call that has failed.
+func traceHint(function, id string) string {
+	if id == "" {
+		return ""
+	}
+	return fmt.Sprintf("\nThe request's id is %s; tenon logs %s --request %[1]s shows what it printed", id, function)
 }
 
 // store sends the request as a stored call, and prints its id.
@@ -141,6 +168,12 @@ func (i *invocation) request(s *session, name, path string) (*http.Request, erro
 			kind = "application/json"
 		}
 		request.Header.Set("Content-Type", cmp.Or(request.Header.Get("Content-Type"), kind))
+	}
+	if i.stage != "" {
+		request.Header.Set(api.StageHeader, i.stage)
+	}
+	if i.revision != 0 {
+		request.Header.Set(api.RevisionHeader, strconv.FormatUint(uint64(i.revision), 10))
 	}
 	request.Header.Set(api.MethodHeader, cmp.Or(i.method, method))
 	request.Header.Set(api.PathHeader, strings.ReplaceAll(path, " ", "%20"))

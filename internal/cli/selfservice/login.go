@@ -45,7 +45,7 @@ func loadLogins() (*logins, error) {
 	}
 	data, err := os.ReadFile(l.path)
 	if err == nil {
-		err = json.Unmarshal([]byte(asText(data)), l)
+		err = json.Unmarshal([]byte(cli.AsText(data)), l)
 	}
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):

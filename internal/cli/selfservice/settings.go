@@ -1,22 +1,20 @@
 package selfservice
 
 import (
-	"encoding/json"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/tenon-faas/tenon/internal/cli"
+	"github.com/tenon-faas/tenon/internal/cli/project"
 	"github.com/tenon-faas/tenon/internal/console/api"
 )
 
-// settings are the flags that were given, by the names of the fields that the console takes.
-type settings map[string]any
+const noCheckUsage = "switch without loading the code first"
 
-// settingFlags defines the flags for a function's settings, and returns a function that reads them after parsing.
-func settingFlags(flags *pflag.FlagSet) func() (settings, error) {
+// settingFlags defines the flags for a function's settings, and returns a function that reads those that were given.
+func settingFlags(flags *pflag.FlagSet) func() (project.Fields, error) {
 	values := map[string]any{
 		"entrypoint": flags.String("entrypoint", "", "the handler, such as app.main"),
 		"route": flags.String("route", "",
@@ -31,49 +29,34 @@ func settingFlags(flags *pflag.FlagSet) func() (settings, error) {
 	values["public-async"] = flags.Bool("public-async", false,
 		"let callers with no credential have their calls stored")
 	variables := flags.StringArrayP("env", "e", nil, "a variable as NAME=VALUE, or NAME- to remove one")
-	return func() (settings, error) {
-		given := settings{}
-		env := map[string]*string{}
+	secrets := flags.StringArray("secret", nil, "a variable from a secret as NAME=SECRET, or NAME- to remove one")
+	noCheck := flags.Bool("no-check", false, noCheckUsage)
+	return func() (given project.Fields, err error) {
+		given = project.Fields{}
 		for name, value := range values {
 			if flags.Changed(name) {
 				given[strings.ReplaceAll(name, "-", "_")] = value
 			}
 		}
-		for _, text := range *variables {
-			if name, value, ok := strings.Cut(text, "="); ok {
-				env[name] = &value
-			} else if name, ok := strings.CutSuffix(text, "-"); ok {
-				env[name] = nil
-			} else {
-				return nil, fail(cli.ExitUsage, "--env is %q; write NAME=VALUE, or NAME- to remove it", text)
-			}
-			given["env"] = env
+		if *noCheck {
+			given["no_check"] = true
 		}
-		return given, nil
+		if flags.Changed("env") {
+			given["env"], err = assignments("--env", "VALUE", *variables)
+		}
+		if flags.Changed("secret") && err == nil {
+			given["secret_env"], err = assignments("--secret", "SECRET", *secrets)
+		}
+		return given, err
 	}
-}
-
-// formValue returns a field as a multipart form has it.
-func formValue(value any) string {
-	switch value := value.(type) {
-	case string:
-		return value
-	case *string:
-		return *value
-	case *int:
-		return strconv.Itoa(*value)
-	case *[]string:
-		return strings.Join(*value, ",")
-	}
-	data, _ := json.Marshal(value)
-	return string(data)
 }
 
 func setCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "set NAME", Short: "Change a function's settings",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: completeFunctions(),
-		Example: "  tenon set hello --public\n  tenon set hello --env MODE=fast --secrets API_TOKEN",
+		Example: "  tenon set hello --public\n  tenon set hello --env MODE=fast --secrets API_TOKEN\n" +
+			"  tenon set hello --secret DB_URL=DB_URL_LIVE",
 	}
 	read := settingFlags(cmd.Flags())
 	return define(cmd, func(s *session, args []string) error {
@@ -81,15 +64,15 @@ func setCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if len(given) == 0 {
+		if len(given) == 0 || len(given) == 1 && given["no_check"] != nil {
 			return fail(cli.ExitUsage, "nothing to change; tenon set --help lists the settings")
 		}
 		var f api.Updated
 		answer, err := s.call(s.ctx, "PATCH", functionPath(args[0]), given, &f)
 		if err != nil {
-			return err
+			return s.failure(err)
 		}
-		return s.result(answer, func() { s.describe("Changed", f.Summary, f.Live) })
+		return s.result(answer, func() { s.describeChange("Changed", "", f) })
 	})
 }
 

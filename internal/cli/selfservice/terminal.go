@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/tenon-faas/tenon/internal/cli"
 )
 
 // maxSecret bounds what readSecret reads from a pipe.
@@ -30,7 +30,7 @@ func (s *session) readSecret(prompt string) (string, error) {
 	fd, ok := terminal(s.in)
 	if !ok {
 		data, err := io.ReadAll(io.LimitReader(s.in, maxSecret))
-		return strings.TrimSuffix(strings.TrimSuffix(asText(data), "\n"), "\r"), err
+		return strings.TrimSuffix(strings.TrimSuffix(cli.AsText(data), "\n"), "\r"), err
 	}
 	return s.ask(fd, func(t *term.Terminal) (string, error) { return t.ReadPassword(prompt) })
 }
@@ -50,12 +50,6 @@ func (s *session) ask(fd int, read func(*term.Terminal) (string, error)) (string
 		err = errors.New("cancelled")
 	}
 	return line, err
-}
-
-// asText drops a byte order mark, and converts from UTF-16 if the mark says so.
-func asText(data []byte) string {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return string(text)
 }
 
 // confirm asks before something is deleted, unless yes is set or the input is no terminal.

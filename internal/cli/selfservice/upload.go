@@ -2,41 +2,40 @@ package selfservice
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"mime/multipart"
+	"net/http"
 	"path/filepath"
 	"strings"
+
+	"github.com/tenon-faas/tenon/internal/cli/project"
 )
 
-// upload sends the source as a zip in a multipart form. It gives the length and expects 100 Continue, so that the
-// console can refuse a zip that is too large before it is sent.
-func (s *session) upload(method, path string, src *source, fields settings, answer any) ([]byte, error) {
-	packed, size, err := src.pack()
-	if err != nil {
-		return nil, err
-	}
-	defer packed.Close()
+// formRequest returns a request with the zip in a multipart form. It gives the length and expects 100 Continue, so that
+// the console can refuse a zip that is too large before it is sent.
+func (s *sending) formRequest(ctx context.Context, method, path string, fields project.Fields) (*http.Request, error) {
+	size := s.zip.Size()
 	// frame is the form without the content of the zip, which belongs at the offset head.
 	var frame bytes.Buffer
 	form := multipart.NewWriter(&frame)
 	for name, value := range fields {
 		_ = form.WriteField(name, formValue(value)) // a write to a buffer cannot fail
 	}
-	_, _ = form.CreateFormFile("archive", strings.TrimSuffix(filepath.Base(src.path), ".zip")+".zip")
+	_, _ = form.CreateFormFile("archive", strings.TrimSuffix(filepath.Base(s.Code.Path), ".zip")+".zip")
 	head := frame.Len()
 	_ = form.Close()
 
-	s.note("Uploading %s (%s)…", filepath.Base(src.path), sizeOf(size))
 	newBody := func() (io.ReadCloser, error) {
-		var content io.Reader = io.NewSectionReader(packed, 0, size)
-		if _, ok := terminal(s.errOut); ok {
+		var content io.Reader = io.NewSectionReader(s.zip, 0, size)
+		if _, ok := terminal(s.errOut); ok && s.verbose {
 			content = &progress{Reader: content, out: s.errOut, size: size}
 		}
 		whole := io.MultiReader(bytes.NewReader(frame.Bytes()[:head]), content, bytes.NewReader(frame.Bytes()[head:]))
 		return io.NopCloser(whole), nil
 	}
-	request, err := s.request(s.ctx, method, path, nil)
+	request, err := s.request(ctx, method, path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +44,7 @@ func (s *session) upload(method, path string, src *source, fields settings, answ
 	request.ContentLength = int64(frame.Len()) + size
 	request.Header.Set("Content-Type", form.FormDataContentType())
 	request.Header.Set("Expect", "100-continue")
-	return s.do(request, answer)
+	return request, nil
 }
 
 // progress draws a bar on one line of a terminal.

@@ -83,7 +83,7 @@ func (w *Writer) checkCode(t tenant.Tenant, f *Function, c *newCode) (err error)
 		c.build = c.build || language.NamesDependencies(files) || language == "" && hasBuilder
 		c.Filename = cleanFilename(c.Filename)
 		if language == runtimes.Python {
-			c.modules = modulesIn(c.Archive, files)
+			c.modules = modulesIn(files, func() []unzip.File { return filesIn(c.Archive) })
 		}
 	case strings.TrimSpace(strings.TrimPrefix(c.Text, "\uFEFF")) == "":
 		return apierror.Invalid("code is blank; send the function's source")

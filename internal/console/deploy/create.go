@@ -27,8 +27,8 @@ const (
 	// UnfinishedTTL is the time after which no create or update can still be writing.
 	UnfinishedTTL = WriteTimeout + 15*time.Second
 
-	// defaultTimeout is in seconds.
-	defaultTimeout = 60
+	// DefaultTimeout is in seconds. A tenant's plan may allow less.
+	DefaultTimeout = 60
 	maxInstances   = 20
 )
 
@@ -89,7 +89,7 @@ func (w *Writer) draft(ctx context.Context, t tenant.Tenant, n NewFunction, code
 	pair := strings.ToLower(rand.Text())
 	f.Annotations = map[string]string{tenonv1.PairAnnotation: pair}
 	f.Spec = specFor(f.Language())
-	f.Spec.FunctionTimeout = min(defaultTimeout, w.limitsOf(t).timeout)
+	f.Spec.FunctionTimeout = min(DefaultTimeout, w.limitsOf(t).timeout)
 	f.Spec.Environment = fissionv1.Reference{Namespace: t.Name, Name: f.Environment.Name}
 	f.Spec.Package.PackageRef.Reference = fissionv1.Reference{Namespace: t.Name, Name: n.Name + "-pkg"}
 	f.Settings = &tenonv1.FunctionSettings{ObjectMeta: labelledMeta(t, n.Name, n.Name)}
@@ -137,7 +137,7 @@ func (w *Writer) findEnvironment(ctx context.Context, t tenant.Tenant, n NewFunc
 		if err != nil {
 			return nil, err
 		}
-		language = guessLanguage(files)
+		language = GuessLanguage(files)
 		if language == "" {
 			return nil, apierror.Invalid("the zip's files do not tell its language; use python, nodejs, go, php or ruby")
 		}

@@ -17,7 +17,7 @@ const AnyLanguage = "auto"
 
 // languageOf returns the language of a source file, or "".
 func languageOf(file string) runtimes.Language {
-	switch path.Ext(file) {
+	switch strings.ToLower(path.Ext(file)) {
 	case ".py":
 		return runtimes.Python
 	case ".js", ".mjs", ".cjs":
@@ -32,10 +32,10 @@ func languageOf(file string) runtimes.Language {
 	return ""
 }
 
-// guessLanguage returns the language of a zip's files, or "" if they do not tell. It goes by the first of these that
+// GuessLanguage returns the language of a zip's files, or "" if they do not tell. It goes by the first of these that
 // points at one language alone: a main or index file at the top, a manifest, the files at the top, and all files.
 // Where scripts stand beside another language, they are taken for its pages'.
-func guessLanguage(files []string) runtimes.Language {
+func GuessLanguage(files []string) runtimes.Language {
 	var mains, manifests, top, all []runtimes.Language
 	for _, file := range files {
 		language := languageOf(file)
@@ -83,8 +83,28 @@ const maxScanned = 256 << 10
 
 var pythonFunction = regexp.MustCompile(`(?m)^\x{FEFF}?(?:async +)?def +(\w+) *\(`)
 
-// modulesIn describes a zip, whose files are as [unzip.Inspect] gives them.
-func modulesIn(zip *io.SectionReader, files []string) (m pythonModules) {
+// DefaultEntrypoint returns the entry point that a new function gets if its request names none. files are those of its
+// zip, without a folder that holds all of them, or nil for a text.
+func DefaultEntrypoint(language runtimes.Language, files []unzip.File) string {
+	var code newCode
+	if language == runtimes.Python {
+		var names []string
+		for _, f := range files {
+			names = append(names, f.Path)
+		}
+		code.modules = modulesIn(names, func() []unzip.File { return files })
+	}
+	return code.entrypointFor(defaultEntrypoint(language))
+}
+
+// filesIn returns the files of a zip that has been inspected, without a folder that holds all of them.
+func filesIn(zip *io.SectionReader) []unzip.File {
+	files, top, _ := unzip.Files(zip)
+	return unzip.Within(top, files)
+}
+
+// modulesIn describes a zip, whose files are as [unzip.Inspect] gives them. It calls open only if it must read one.
+func modulesIn(files []string, open func() []unzip.File) (m pythonModules) {
 	var modules []string
 	for _, file := range files {
 		folder, _, nested := strings.Cut(file, "/")
@@ -102,7 +122,7 @@ func modulesIn(zip *io.SectionReader, files []string) (m pythonModules) {
 	case "main":
 		m.entrypoint = defaultEntrypoint(runtimes.Python)
 	default:
-		m.entrypoint = module + "." + handlerIn(headOf(zip, module+".py"))
+		m.entrypoint = module + "." + handlerIn(headOf(open(), module+".py"))
 	}
 	return m
 }
@@ -137,9 +157,8 @@ func handlerIn(source string) string {
 }
 
 // headOf returns the start of a file at the top of a zip, or "".
-func headOf(zip *io.SectionReader, name string) string {
-	files, top, _ := unzip.Files(zip) // the zip has been inspected
-	at := slices.IndexFunc(files, func(f unzip.File) bool { return f.Path == top+name })
+func headOf(files []unzip.File, name string) string {
+	at := slices.IndexFunc(files, func(f unzip.File) bool { return f.Path == name })
 	if at < 0 {
 		return ""
 	}

@@ -17,8 +17,10 @@ var variableName = regexp.MustCompile(`\{\w+`)
 
 // routeKey returns a text that is the same for triggers with the same host and path.
 func routeKey(trigger *fissionv1.HTTPTrigger) string {
-	return trigger.Spec.Host + variableName.ReplaceAllString(RouteOf(&trigger.Spec), "{")
+	return trigger.Spec.Host + withoutNames(RouteOf(&trigger.Spec))
 }
+
+func withoutNames(route string) string { return variableName.ReplaceAllString(route, "{") }
 
 // conflictingTrigger returns another trigger that takes some of the same requests, the first by name, or nil. For
 // written, which may be zero, see [Query].

@@ -93,10 +93,8 @@ func (w *Writer) DeleteSchedule(ctx context.Context, t tenant.Tenant, name strin
 	return err
 }
 
-// applyToSchedule checks the changes, and applies them to the trigger in memory.
-func (w *Writer) applyToSchedule(
-	ctx context.Context, t tenant.Tenant, trigger *fissionv1.TimeTrigger, c ScheduleChanges,
-) (err error) {
+// applyToTimer checks and applies the changes that say when and how the trigger calls. shortest is the plan's limit.
+func (c ScheduleChanges) applyToTimer(trigger *fissionv1.TimeTrigger, shortest time.Duration) (err error) {
 	spec := &trigger.Spec
 	if c.Cron != nil {
 		spec.Cron = strings.Join(strings.Fields(*c.Cron), " ")
@@ -109,7 +107,6 @@ func (w *Writer) applyToSchedule(
 				"cron is %.80q: %.200v; write five fields such as \"0 9 * * 1-5\", "+
 					"six with seconds first, or @every 10m", *c.Cron, err)
 		}
-		shortest := w.Plans.Of(t).ShortestSchedule
 		if gap, below := schedule.GapBelow(shortest); below {
 			return apierror.Invalid(
 				"cron is %.80q, which has runs only %s apart; the shortest schedule of the tenant's plan is %s",
@@ -128,7 +125,17 @@ func (w *Writer) applyToSchedule(
 				spec.Subpath, maxRoute)
 		}
 	}
-	return w.applyToReference(ctx, t, &spec.FunctionReference, c)
+	return nil
+}
+
+// applyToSchedule checks the changes, and applies them to the trigger in memory.
+func (w *Writer) applyToSchedule(
+	ctx context.Context, t tenant.Tenant, trigger *fissionv1.TimeTrigger, c ScheduleChanges,
+) error {
+	if err := c.applyToTimer(trigger, w.Plans.Of(t).ShortestSchedule); err != nil {
+		return err
+	}
+	return w.applyToReference(ctx, t, &trigger.Spec.FunctionReference, c)
 }
 
 // applyToReference sets what a schedule calls. A schedule that gets another function calls the stage of the same name

@@ -26,6 +26,15 @@ func IsZip(src io.ReaderAt) bool {
 	return zipped
 }
 
+// Within returns files with their paths relative to a folder that holds all of them, as Files gives it.
+func Within(top string, files []File) []File {
+	files = slices.Clone(files)
+	for i := range files {
+		files[i].Path = strings.TrimPrefix(files[i].Path, top)
+	}
+	return files
+}
+
 // Files checks a zip's names, sizes and links as Unpack would, and returns its files, sorted by path. top is the
 // deepest folder that holds all of them, with a slash at its end, or "".
 func Files(src *io.SectionReader) (files []File, top string, err error) {
