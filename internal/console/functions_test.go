@@ -189,3 +189,37 @@ func TestTheQuotaShowsOtherResourceQuotasToo(t *testing.T) {
 	u.get("/quota").want(200, `{"name":"functions","unit":"count","limit":20,"used":1}`, `"name":"theirs"`,
 		`{"name":"limits.cpu","unit":"millicores","limit":2000}`, `{"name":"requests.memory","unit":"bytes","limit":1024}`)
 }
+
+func TestSettingsCanBeClearedAndAreNeverIgnored(t *testing.T) {
+	u := newFixture(t).newTenant("f")
+	defaults := []string{`"entrypoint":"main"`, `"route":"/` + u.tenant.Prefix() + `/f"`}
+	u.send("PATCH", "/functions/f", object{"entrypoint": "a.b", "route": "/x"}).want(200, `"unchanged":false`, `"entrypoint":"a.b"`)
+	u.send("PATCH", "/functions/f", object{"entrypoint": "", "route": ""}).want(200, defaults...)
+	u.send("PATCH", "/functions/f", object{"entrypoint": "", "route": "", "public": false}).want(200, `"unchanged":true`)
+	u.send("PATCH", "/functions/f", object{"colour": "red", "no_check": true}).refused(400, "names no setting")
+	u.send("POST", "/functions", object{"name": "g", "language": "nodejs", "code": "x", "stage": "s"}).refused(400, "starts in production")
+}
+
+func TestAFormHasTheFieldsOfJSON(t *testing.T) {
+	u := newFixture(t).newTenant("f")
+	u.send("PUT", "/secrets/S", object{"value": "x"}).want(200)
+	put := func(fields ...string) answer {
+		return u.upload("PUT", "/functions/f/archive", testenv.Zip(t, map[string]string{"main.js": "x"}), fields...)
+	}
+	put("replaces", "7").refused(409, "current revision is 1")
+	put("uid", "another").refused(409, "made again")
+	put("stage", "s", "route", "/x").refused(400, "belong to the function")
+	put("no_check", "perhaps").refused(400, "no_check is")
+	out := decoded[api.Updated](put("preview", "true", "no_check", "true", "secret_env", `{"A":"S"}`).want(200))
+	testenv.Equal(t, "production and the preview", fmt.Sprint(out.Revision, out.Deployed.Revision, out.Deployed.SecretEnv), "1 2 map[A:S]")
+}
+
+func TestABuildThatOutlastsTheWaitIsAccepted(t *testing.T) {
+	u := newFixture(t).newTenant("other")
+	u.send("POST", "/functions", object{"name": "g", "language": "go", "code": "x"}, "Prefer", "respond-async, Wait=0").
+		want(202, `"package":"g-pkg"`, `"status":"pending"`)
+	u.get("/functions/g").want(200, `"state":"building"`, `"code":"x"`)
+	next := decoded[api.Building](u.send("PUT", "/functions/g/code", object{"code": "y"}, "Prefer", "wait=0").want(202))
+	u.get("/functions/g/builds/"+next.Package).want(200, `"status":"pending"`)
+	u.get("/functions/other/builds/" + next.Package).refused(404)
+}

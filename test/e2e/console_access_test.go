@@ -37,16 +37,16 @@ func Handler(w http.ResponseWriter, _ *http.Request) { w.Write([]byte(` + marker
 	u.addFunction("adm", "go", program(`"admin"`))
 	u.fn("/adm").want(t, 200, "admin")
 
-	u.api("PUT", "/functions/adm/code", widely(program("missing"))).want(t, 200)
+	u.api("PUT", "/functions/adm/code", widely(program("missing"))).want(t, 422, "undefined: missing")
 	equal(t, "the answer after a failed build", u.fn("/adm").want(t, 200).body, "admin")
-	hasFields(t, u.awaitState("adm", "build-failed"), object{"public": false, "route": u.prefix + "/adm", "secrets": []string{}})
+	hasFields(t, u.function("adm"), object{"state": "ready", "public": false, "route": u.prefix + "/adm", "secrets": []string{}})
 	u.public("/adm").want(t, 401)
 	u.public("/open").want(t, 404)
 
 	u.api("PUT", "/functions/adm/code", widely(program(`"shop"`))).want(t, 200)
 	u.api("POST", "/functions/adm/invoke", nil).want(t, 200, "shop hush")
-	hasFields(t, u.awaitState("adm", "ready"), object{"public": true, "route": u.prefix + "/open"})
-	testenv.Eventually(t, func() error { return u.public("/open").is(200, "shop hush") })
+	hasFields(t, u.function("adm"), object{"public": true, "route": u.prefix + "/open"})
+	u.public("/open").want(t, 200, "shop hush")
 
 	hasFields(t, u.api("POST", "/functions/adm/rollback", object{"revision": 1}).object(t, 200), object{"public": false})
 	equal(t, "the answer after a rollback", u.fn("/adm").want(t, 200).body, "admin")
@@ -78,11 +78,14 @@ func TestConsoleShowsStrangersNoPrivateCodeDuringUpdates(t *testing.T) {
 func TestConsoleKeepsPrivateCodeFromAStrangerWhoWaits(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.addFunction("f", "python", "import time\nprint('loading')\ntime.sleep(3600)\n", object{"public": true})
+	slow := "import time\nprint('loading')\ntime.sleep(2)\ndef main(): return 'open'\n"
+	u.addFunction("f", "python", slow, object{"public": true, "no_check": true})
 	waiting := make(chan answer, 1)
 	go func() { waiting <- u.public("/f") }()
 	testenv.Eventually(t, func() error { return u.api("GET", "/functions/f/logs", nil).is(200, "loading") })
 	u.api("PUT", "/functions/f/code", object{"code": "def main(): return 'hush'", "public": false}).want(t, 200)
 	u.fn("/f").want(t, 200, "hush")
-	omits(t, (<-waiting).want(t, 401).body, "hush")
+	if a := <-waiting; a.status != 401 { // the call stays with the version that it came for
+		equal(t, "the answer to the stranger", a.want(t, 200).body, "open")
+	}
 }

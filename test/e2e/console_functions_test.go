@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -186,7 +187,7 @@ func TestConsoleCalls(t *testing.T) {
 	u.api("POST", "/functions/m/invoke?exit=1", nil).refused(t, 502, "status 3")
 	u.api("POST", "/functions/m/invoke?hang=1", nil).refused(t, 502, "timeout of 2s")
 	u.fn("/api?exit=1").refused(t, 502)
-	u.addFunction("broken", "nodejs", "\n\nfunction (", object{"public": true})
+	u.addFunction("broken", "nodejs", "\n\nfunction (", object{"public": true, "no_check": true})
 	u.api("POST", "/functions/broken/invoke", nil).refused(t, 502, "main.js:3")
 	omits(t, u.public("/broken").want(t, 500, "request id").body, "main.js")
 }
@@ -227,28 +228,31 @@ func TestConsoleArchivesAndRevisions(t *testing.T) {
 	equal(t, "large code comes back", u.function("z")["code"] == large, true)
 
 	hasFields(t, u.api("POST", "/functions/z/rollback", object{"revision": 1}).object(t, 200),
-		object{"revision": 4, "entrypoint": "index.run", "source_type": "archive"})
+		object{"revision": 1, "package": "z-pkg", "entrypoint": "index.run", "source_type": "archive"})
 	u.fn("/z").want(t, 200, "zip 1")
-	u.api("POST", "/functions/z/rollback", nil).want(t, 200)
+	u.api("POST", "/functions/z/rollback", nil).refused(t, 400, "no earlier revision")
+	u.api("POST", "/functions/z/rollback", object{"revision": 3}).want(t, 200)
 	u.fn("/z").want(t, 200, "large")
 	u.api("POST", "/functions/z/rollback", object{"revision": 99}).refused(t, 404)
 	revisions := u.api("GET", "/functions/z/revisions", nil).objects(t)
-	equal(t, "revisions", len(revisions), 5)
-	hasFields(t, revisions[0], object{"revision": 5, "current": true, "rollback_of": 3})
-	hasFields(t, revisions[4], object{"revision": 1, "current": false, "source_type": "archive"})
+	equal(t, "revisions", len(revisions), 3)
+	hasFields(t, revisions[0], object{"revision": 3, "current": true, "stages": []string{"production"}})
+	hasFields(t, revisions[2], object{"revision": 1, "current": false, "source_type": "archive"})
 
 	// Make more updates than the quota of packages allows, and more than the number of revisions that are kept.
 	u.addFunction("other", "nodejs", says("other"))
 	for n := range 42 {
-		u.api("PUT", "/functions/z/code", object{"code": says(strconv.Itoa(n))}).want(t, 200)
+		u.api("PUT", "/functions/z/code", object{"code": says(strconv.Itoa(n)), "no_check": true}).want(t, 200)
 	}
 	equal(t, "packages", strings.Count(u.storedObjects(), "Package/"), 2)
-	equal(t, "revisions", len(u.api("GET", "/functions/z/revisions", nil).objects(t)), 10)
-	hasFields(t, u.api("GET", "/functions/z/revisions/46", nil).object(t, 200), object{"code": says("40")})
+	testenv.Eventually(t, func() error {
+		return same("revisions", len(u.api("GET", "/functions/z/revisions", nil).objects(t)), 10)
+	})
+	hasFields(t, u.api("GET", "/functions/z/revisions/44", nil).object(t, 200), object{"code": says("40")})
 	u.api("GET", "/functions/z/revisions/1", nil).refused(t, 404)
 	testenv.Eventually(t, func() error { return first().is(404) })
 
-	last := u.archiveOf(u.upload("PUT", "/functions/z/archive", version(3)).object(t, 200)["package"].(string))
+	last := u.archiveOf(u.upload("PUT", "/functions/z/archive", version(3), "entrypoint", "index.run").object(t, 200)["package"].(string))
 	last().want(t, 200)
 	u.api("DELETE", "/functions/z", nil).want(t, 200)
 	testenv.Eventually(t, func() error { return last().is(404) })
@@ -292,16 +296,20 @@ func TestConsoleRaces(t *testing.T) {
 	u := s.client(t, unique("racer"))
 	var n atomic.Int64
 	create := func(name, route string) answer {
-		return u.api("POST", "/functions", object{"name": name, "language": "nodejs", "code": says(name), "route": route})
+		return u.api("POST", "/functions", object{"name": name, "language": "nodejs", "code": says(name), "route": route, "no_check": true})
 	}
 	equal(t, "first requests, for one name", countStatuses(concurrently(8, func() answer { return create("one", "") })), "[201:1 409:7]")
 	u = s.signIn(t, u.token)
 	one := "Environment/nodejs-env Function/one FunctionSettings/one HTTPTrigger/one-route Package/one-pkg"
 	equal(t, "objects", u.storedObjects(), one)
 
-	equal(t, "updates", countStatuses(concurrently(6, func() answer {
+	// One console takes them in turn. Of those that race in two consoles, an earlier one gives way to a later one.
+	updates := countStatuses(concurrently(6, func() answer {
 		return u.api("PUT", "/functions/one/code", object{"code": says(fmt.Sprint("v", n.Add(1)))})
-	})), "[200:6]")
+	}))
+	if !regexp.MustCompile(`^\[200:\d( 409:\d)?\]$`).MatchString(updates) || len(s.admins(t)) == 1 && updates != "[200:6]" {
+		t.Errorf("the updates got %s", updates)
+	}
 	equal(t, "packages", strings.Count(u.storedObjects(), "Package/"), 1)
 	equal(t, "the code that runs", says(u.fn("/one").want(t, 200).body), u.function("one")["code"].(string))
 	equal(t, "deletes", countStatuses(concurrently(6, func() answer { return u.api("DELETE", "/functions/one", nil) })), "[200:1 404:5]")
@@ -360,14 +368,15 @@ func TestConsoleBesideKubectl(t *testing.T) {
 	t.Parallel()
 	u := sharedPlain(t).user(t)
 	u.deploy(function{name: "k", code: says("by kubectl")})
-	hasFields(t, u.function("k"), object{"code": says("by kubectl"), "language": "nodejs", "route": "/k/*", "public": true, "revision": 1})
+	hasFields(t, u.function("k"), object{"code": says("by kubectl"), "language": "nodejs", "route": "/k/*", "public": true, "revision": 0})
 	u.fn("/k").want(t, 200, "by kubectl")
 	u.api("PUT", "/functions/k/code", object{"code": says("by the console")}).want(t, 200)
 	u.get("/k").want(t, 200, "by the console")
 	contains(t, u.storedObjects(), "Package/k ")
 	fn := &fissionv1.Function{ObjectMeta: u.meta("k")}
 	testenv.Must(t, u.read(fn))
-	equal(t, "labels and annotations that it has gained", len(fn.Labels)+len(fn.Annotations), 0)
+	equal(t, "the labels that it has gained", len(fn.Labels), 0)
+	equal(t, "its version", fn.Annotations[tenonv1.VersionAnnotation], "k-v2")
 	u.api("POST", "/functions/k/rollback", nil).want(t, 200)
 	u.get("/k").want(t, 200, "by kubectl")
 
@@ -389,19 +398,60 @@ func TestConsoleBuildsGo(t *testing.T) {
 	program := func(body string) string {
 		return "package main\n\nimport \"net/http\"\n\nfunc Handler(w http.ResponseWriter, r *http.Request) {\n\t" + body + "\n}\n"
 	}
-	u.addFunction("g", "go", program(`w.Write([]byte("first"))`))
-	u.fn("/g").want(t, 200, "first")
-	hasFields(t, u.function("g"), object{"build.status": "succeeded", "state": "ready", "code": program(`w.Write([]byte("first"))`)})
-
-	u.api("PUT", "/functions/g/code", object{"code": program(`w.Write(missing)`)}).want(t, 200)
-	u.fn("/g").want(t, 200, "first")
+	broken, good := program(`w.Write(missing)`), program(`w.Write([]byte("first"))`)
+	place := object{"file": "main.go", "line": 6}
+	failure := u.api("POST", "/functions", object{"name": "g", "language": "go", "code": broken}).object(t, 422)
+	hasFields(t, failure, place)
+	contains(t, failure["error"].(string), "the build failed", "main.go:6", "undefined: missing")
 	failed := u.function("g")
-	hasFields(t, failed, object{"build.status": "failed", "state": "build-failed"})
+	hasFields(t, failed, object{"build.status": "failed", "state": "build-failed", "message": failure["error"], "code": broken})
 	contains(t, failed["build"].(object)["log"].(string), "main.go:6", "undefined: missing")
 
-	hasFields(t, u.api("POST", "/functions/g/rollback", nil).object(t, 200), object{"state": "ready", "revision": 3})
+	// A client that does not wait follows the build, and then sends its request again.
+	building := u.api("PUT", "/functions/g/code", object{"code": good}, "Prefer", "wait=0").object(t, 202)
+	testenv.Eventually(t, func() error {
+		return u.api("GET", "/functions/g/builds/"+building["package"].(string), nil).is(200, `"status":"succeeded"`)
+	})
+	hasFields(t, u.function("g"), object{"state": "build-failed"})
+	hasFields(t, u.api("PUT", "/functions/g/code", object{"code": good}, "Prefer", "wait=0").object(t, 200),
+		object{"state": "ready", "revision": 2, "package": building["package"]})
 	u.fn("/g").want(t, 200, "first")
-	u.api("POST", "/functions/g/rollback", object{"revision": 2}).refused(t, 400, "did not build")
+	hasFields(t, u.function("g"), object{"build.status": "succeeded", "state": "ready", "code": good})
+	equal(t, "packages", strings.Count(u.storedObjects(), "Package/"), 1)
+	u.api("POST", "/functions/g/rollback", object{"revision": 1}).refused(t, 400, "did not build")
+}
+
+func TestConsoleLoadsCodeBeforeItGetsACall(t *testing.T) {
+	t.Parallel()
+	u := sharedPlain(t).user(t)
+	app := func(source string) []byte { return testenv.Zip(t, files{"app.py": source}) }
+	failure := u.upload("POST", "/functions", app("\ndef main(:\n"), "name", "f", "language", "auto", "env", `{"A":"1"}`).object(t, 422)
+	hasFields(t, failure, object{"file": "app.py", "line": 2})
+	contains(t, failure["error"].(string), "app.py:2", "SyntaxError")
+	hasFields(t, u.function("f"), object{"state": "failed", "message": failure["error"], "env.A": "1", "entrypoint": "app.main"})
+
+	good := "import os\nA = os.environ['A']\ndef main(event, context): return A\n"
+	hasFields(t, u.upload("PUT", "/functions/f/archive", app(good)).object(t, 200), object{"state": "ready", "revision": 2})
+	hasFields(t, u.api("POST", "/functions/f/invoke", nil).object(t, 200), object{"response_raw": "1", "cold": false})
+	hasFields(t, u.upload("PUT", "/functions/f/archive", app(good)).object(t, 200), object{"unchanged": true, "revision": 2})
+
+	before := u.storedObjects()
+	u.upload("PUT", "/functions/f/archive", app("import absent\n"), "public", "true").want(t, 422, "absent", `"line":1`)
+	u.upload("PUT", "/functions/f/archive", app("x = 1\n")).want(t, 422, "app.py")
+	u.api("PATCH", "/functions/f", object{"env": object{"A": nil}}).want(t, 422, "KeyError", `"line":2`)
+	equal(t, "objects", u.storedObjects(), before)
+	equal(t, "revisions", len(u.api("GET", "/functions/f/revisions", nil).objects(t)), 2)
+	u.fn("/f").want(t, 200, "1")
+	u.public("/f").want(t, 401)
+
+	u.api("PATCH", "/functions/f", object{"env": object{"A": "bad"}}).want(t, 200, `"revision":3`)
+	u.fn("/f").want(t, 200, "bad")
+	u.api("POST", "/functions/f/rollback", nil).want(t, 200, `"revision":2`)
+	u.fn("/f").want(t, 200, "1")
+
+	u.delete(&fissionv1.Package{ObjectMeta: u.meta(u.function("f")["package"].(string))})
+	u.fn("/f").want(t, 200, "1")
+	testenv.Eventually(t, func() error { return same("objects", u.storedObjects(), before) })
 }
 
 func TestConsoleLeavesNoInstance(t *testing.T) {

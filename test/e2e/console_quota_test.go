@@ -100,16 +100,21 @@ func TestConsoleQuotas(t *testing.T) {
 		return lacks(fmt.Sprint(err), "exceeded quota")
 	})
 
-	u.setOwnPlanAndWait(object{"quotas": object{"functions": 1, "packages": 1, "timeTriggers": 1}})
-	u.awaitAllowances("functions=2/1", "packages=2/1")
-	for _, text := range []string{"a2", "a3"} {
-		hasFields(t, u.api("PUT", "/functions/a/code", object{"code": says(text)}).object(t, 200), object{"package": "a-pkg", "live": true})
+	update := func(text string) {
+		hasFields(t, u.api("PUT", "/functions/a/code", object{"code": says(text)}).object(t, 200), object{"live": true})
 		u.fn("/a").want(t, 200, text)
 	}
-	hasFields(t, u.api("POST", "/functions/a/rollback", object{"revision": 1}).object(t, 200), object{"revision": 4})
+	update("a2")
+	contains(t, u.storedObjects(), "Package/a-pkg-")
+
+	// Over its quota, a function runs without its Package.
+	u.setOwnPlanAndWait(object{"quotas": object{"functions": 1, "packages": 1, "timeTriggers": 1}})
+	u.awaitAllowances("functions=2/1", "packages=2/1")
+	update("a3")
+	hasFields(t, u.api("POST", "/functions/a/rollback", object{"revision": 1}).object(t, 200), object{"revision": 1})
 	u.fn("/a").want(t, 200, "a1")
 	hasFields(t, u.api("GET", "/functions/a/revisions/3", nil).object(t, 200), object{"code": says("a3"), "current": false})
-	equal(t, "objects", u.storedObjects(), before)
+	equal(t, "objects", u.storedObjects(), strings.Replace(before, " Package/a-pkg", "", 1))
 
 	u.api("POST", "/timetriggers", object{"name": "one", "functionName": "a", "cron": "@yearly"}).want(t, 201)
 	u.api("POST", "/timetriggers", object{"name": "two", "functionName": "a", "cron": "@yearly"}).refused(t, 403, "time triggers", "1 of 1")

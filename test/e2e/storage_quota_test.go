@@ -107,13 +107,12 @@ func TestABuildsResultCountsTowardsTheStorageQuota(t *testing.T) {
 		return testenv.Zip(t, files{"main.js": says(text), "package.json": "{}", "data": noise(kibibytes)})
 	}
 	u.upload("POST", "/functions", source("small", 200), "name", "f", "language", "nodejs").want(t, 201)
-	testenv.Eventually(t, func() error { return u.fn("/f").is(200, "small") })
+	u.fn("/f").want(t, 200, "small")
 	u.awaitStorageUsed("source and result count", func(used int64) bool { return used > 400<<10 })
 
-	u.upload("PUT", "/functions/f/archive", source("large", 500)).want(t, 200)
-	testenv.Eventually(t, func() error { return u.api("GET", "/functions/f", nil).is(200, "quota of storage is used up") })
+	u.upload("PUT", "/functions/f/archive", source("large", 500)).want(t, 422, "quota of storage is used up")
 	u.fn("/f").want(t, 200, "small")
 
 	u.upload("PUT", "/functions/f/archive", source("medium", 50)).want(t, 200)
-	testenv.Eventually(t, func() error { return u.fn("/f").is(200, "medium") })
+	u.fn("/f").want(t, 200, "medium")
 }

@@ -145,8 +145,8 @@ func TestTimeToLive(t *testing.T) {
 		u.create(u.trigger("by-kubectl", "half", fissionv1.HTTPTriggerSpec{RelativeURL: "/other"}))
 		before := u.storedObjects()
 		u.addFunction("half", "nodejs", says("x"))
-		u.patch(&tenonv1.FunctionSettings{ObjectMeta: u.meta("half")}, `{"metadata":{"annotations":{"tenon.dev/creating":"true"}}}`)
-		u.expire("half", time.Now())
+		u.patch(&fissionv1.Function{ObjectMeta: u.meta("half")},
+			`{"metadata":{"annotations":{"tenon.dev/creating":%q}}}`, time.Now().Format(time.RFC3339))
 		testenv.Eventually(t, func() error { return same("objects", u.storedObjects(), before) })
 	})
 }

@@ -3,10 +3,10 @@ package deploy
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"net/http"
 	"path"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -126,10 +126,13 @@ func (d *deployment) addCandidate(ctx context.Context, f *Function, name string)
 	pkg.Annotations[CandidateAnnotation] = d.stage()
 	return pkg, d.w.onceWithTenantLock(ctx, d.t, func(ctx context.Context) error {
 		err := d.w.Client.Create(ctx, pkg)
-		if _, exceeded := quota.AsExceeded(err); exceeded || quota.IsTransient(err) {
-			if err := d.w.giveUpMirror(ctx, d.t, f); err != nil {
+		exceeded, full := quota.AsExceeded(err)
+		if full {
+			if err := d.w.giveUpMirror(ctx, d.t, f, exceeded.Limit); err != nil {
 				return err
 			}
+		}
+		if full || quota.IsTransient(err) {
 			err = quota.Create(ctx, d.w.Client, pkg)
 		}
 		if apierrors.IsAlreadyExists(err) {
@@ -139,11 +142,15 @@ func (d *deployment) addCandidate(ctx context.Context, f *Function, name string)
 	})
 }
 
-// giveUpMirror deletes a published function's mirror, so that a candidate can have its place in the quota.
-func (o *Objects) giveUpMirror(ctx context.Context, t tenant.Tenant, f *Function) error {
+// giveUpMirror deletes a published function's mirror, if that gives a candidate a place in a quota of so many Packages.
+func (o *Objects) giveUpMirror(ctx context.Context, t tenant.Tenant, f *Function, limit int64) error {
 	pkg := f.Package
-	if pkg == nil || !HasMirror(f.Published()) || !madeFor(pkg, f.Name) || versionsRun(f.Function, f.Versions, pkg.Name) {
+	if pkg == nil || !HasMirror(f.Published()) || !madeFor(pkg, f.Name) {
 		return nil
+	}
+	count, err := o.Count(ctx, t, quota.Packages())
+	if err != nil || count != limit || versionsRun(f.Function, f.Versions, pkg.Name) {
+		return err
 	}
 	shared, err := o.inUse(ctx, t, pkg.Name, f.Name, live.Version{})
 	if err == nil && !shared {
@@ -207,12 +214,12 @@ var compilerError = regexp.MustCompile(`(?m)^[ \t]*([^\s:]+\.go|go\.mod):(\d{1,9
 func buildFailure(pkg *fissionv1.Package) *apierror.Error {
 	const what = "the build failed"
 	log := pkg.Status.BuildLog
-	matches := compilerError.FindAllStringSubmatch(log, -1)
-	// A file outside the code, such as one of a dependency, is not the author's to fix.
-	at := slices.IndexFunc(matches, func(m []string) bool { return !path.IsAbs(m[1]) && !strings.HasPrefix(m[1], "..") })
-	if at < 0 {
-		return unfit(what, lastLine(log), "", 0, log)
+	for _, match := range compilerError.FindAllStringSubmatch(log, -1) {
+		// A file outside the code, such as one of a dependency, is not the author's to fix.
+		if file := path.Clean(match[1]); fs.ValidPath(file) {
+			line, _ := strconv.Atoi(match[2])
+			return unfit(what, strings.TrimSpace(match[3]), file, line, log)
+		}
 	}
-	line, _ := strconv.Atoi(matches[at][2])
-	return unfit(what, strings.TrimSpace(matches[at][3]), path.Clean(matches[at][1]), line, log)
+	return unfit(what, lastLine(log), "", 0, log)
 }

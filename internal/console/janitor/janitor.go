@@ -72,7 +72,12 @@ func New(opts Options) *Janitor {
 	j.queue = work.NewQueue(work.Options{Workers: 4, MaxBackoff: 5 * time.Second, Log: opts.Log}, j.reconcile)
 	j.cache.OnChange(j.enqueue)
 	j.watchRollouts()
-	cluster.Packages.OnChange(j.enqueueUsersOf)
+	cluster.Packages.OnChange(func(namespace, name string) {
+		j.enqueueUsersOf(namespace, name)
+		if cluster.Packages.Get(namespace, name) == nil {
+			j.enqueueUnmirrored(namespace)
+		}
+	})
 	cluster.Functions.OnVersion(func(before, _ *fissionv1.Function) {
 		if before != nil { // this function may have been the last to run another function's Package
 			j.enqueueUsersOf(before.Namespace, before.Spec.Package.PackageRef.Name)
@@ -94,6 +99,15 @@ func (j *Janitor) enqueueUsersOf(namespace, name string) {
 	}
 	for _, fn := range j.functions.Get(namespace, name) {
 		j.enqueue(namespace, fn.Name)
+	}
+}
+
+// enqueueUnmirrored queues the functions that lack their Package, for which the quota may have room now.
+func (j *Janitor) enqueueUnmirrored(namespace string) {
+	for _, fn := range j.cluster.Functions.In(namespace) {
+		if j.cluster.Packages.Get(namespace, fn.Spec.Package.PackageRef.Name) == nil {
+			j.enqueue(namespace, fn.Name)
+		}
 	}
 }
 
