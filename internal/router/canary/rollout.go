@@ -4,9 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -155,7 +155,7 @@ func (r *rollout) rollBack(ctx context.Context, why string) error {
 
 func (r *rollout) setWeights(ctx context.Context, to weights, final bool, direction string) error {
 	written := r.split.with(to, final)
-	if equality.Semantic.DeepEqual(written, r.split.object()) {
+	if reflect.DeepEqual(written, r.split.object()) {
 		return nil
 	}
 	patch := client.MergeFromWithOptions(r.split.object(), client.MergeFromWithOptimisticLock{})
