@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -17,8 +18,8 @@ func (ns *testNamespace) awaitOutput(want, path string, args ...string) {
 	ns.t.Helper()
 	args = append([]string{"get", "-n", ns.name, "-o", "jsonpath=" + path}, args...)
 	testenv.Eventually(ns.t, func() error {
-		out, _ := ns.srv.tryKubectl(ns.t, "", args...)
-		return same(strings.Join(args, " "), words(out), want)
+		out, err := ns.srv.tryKubectl(ns.t, "", args...)
+		return cmp.Or(err, same(strings.Join(args, " "), words(out), want))
 	})
 }
 
@@ -81,11 +82,35 @@ func TestVersionsAndAliasesWithKubectl(t *testing.T) {
 	contains(t, s.runTenon(t, 0, "import", export), "0 objects new")
 }
 
-func TestAnEditOfAPublishedFunctionsPackageTakesEffect(t *testing.T) {
+func TestAPublishedFunctionIsRestoredAndEditedWithKubectl(t *testing.T) {
 	t.Parallel()
 	u := sharedPlain(t).user(t)
 	u.addFunction("f", "nodejs", says("deployed"), object{"env": object{"WHO": "by hand"}})
 	u.fn("/f").want(t, 200, "deployed")
+
+	// A tool that restores objects leaves out their owners, and gives the Function another UID.
+	fn, v := &fissionv1.Function{ObjectMeta: u.meta("f")}, &fissionv1.FunctionVersion{ObjectMeta: u.meta("f-v1")}
+	u.patch(v, `{"metadata":{"ownerReferences":null}}`)
+	testenv.Must(t, u.read(fn))
+	u.delete(fn)
+	fn.UID, fn.ResourceVersion = "", ""
+	u.create(fn)
+	testenv.Eventually(t, func() error { return cmp.Or(u.read(v), same("the version's function", v.Spec.FunctionUID, fn.UID)) })
+
+	u.awaitOutput("", "{.items[*].spec['revisions','variables','memory']}", "functionsettings")
 	u.setCode("f-pkg", `module.exports = async () => ({ status: 200, body: "edited " + process.env.WHO });`)
 	testenv.Eventually(t, func() error { return u.fn("/f").is(200, "edited by hand") })
+}
+
+func TestTheQuotaOfAliasesFollowsFromThatOfFunctions(t *testing.T) {
+	t.Parallel()
+	ns := sharedPlain(t).tenantOnPlan(t, object{"quotas": object{"functions": 1}})
+	alias := func(n int) *fissionv1.FunctionAlias {
+		spec := fissionv1.FunctionAliasSpec{FunctionName: "f", Version: "f-v1"}
+		return &fissionv1.FunctionAlias{ObjectMeta: ns.meta(fmt.Sprint("f-", n)), Spec: spec}
+	}
+	for n := range 25 {
+		ns.create(alias(n))
+	}
+	contains(t, fmt.Sprint(ns.srv.kube.Create(t.Context(), alias(25))), "limited: count/functionaliases.fission.io=25")
 }
