@@ -60,7 +60,8 @@ func TestVersionsAndAliasesWithKubectl(t *testing.T) {
 	const status = "{.status.resolvedVersion} {.status.history[*].version} {.status.conditions[*].reason}"
 	ns.awaitOutput("f-v2 f-v1 Resolved EnvCurrent", status, "fnalias", "stable")
 
-	out, err := s.tryKubectl(t, "", "patch", "-n", ns.name, "fnver", "f-v1", "--type=merge", "-p", `{"spec":{"snapshot":{"concurrency":1}}}`)
+	const change = `{"spec":{"snapshot":{"concurrency":1}}}`
+	out, err := s.tryKubectl(t, "", "patch", "-n", ns.name, "fnver", "f-v1", "--type=merge", "-p", change)
 	contains(t, fmt.Sprint(out, err), "a version cannot be changed")
 
 	ns.setCode("f", says("three"))

@@ -58,21 +58,24 @@ func TestWhereACallGoes(t *testing.T) {
 		ref    Ref
 		want   string
 	}{
-		"production":              {func(Objects) {}, Ref{}, "f@f-v1"},
-		"a new idle timeout":      {func(o Objects) { o.Function.Spec.IdleTimeout = new(1) }, Ref{}, "f@f-v1"},
-		"an edited spec":          {func(o Objects) { o.Function.Spec.FunctionTimeout = 1 }, Ref{}, "f"},
-		"edited settings":         {func(o Objects) { o.Settings.Spec.Memory = "1Gi" }, Ref{}, "f"},
-		"a function made again":   {func(o Objects) { o.Function.UID = "later" }, Ref{}, "f"},
-		"its earlier version":     {func(o Objects) { o.Function.UID = "later" }, Ref{Version: "f-v2"}, VersionNotFound},
-		"a version":               {ownVariables, Ref{Version: "f-v2"}, "f@f-v2"},
-		"a stage":                 {func(Objects) {}, staging, "f@f-v2"},
-		"one with variables":      {ownVariables, staging, "f@f-v2@f-staging"},
-		"no such stage":           {func(Objects) {}, Ref{Alias: "f-test"}, AliasNotFound},
-		"another function's":      {func(o Objects) { o.Aliases[0].Spec.FunctionName = "g" }, staging, AliasNotFound},
-		"one with no version":     {func(o Objects) { o.Aliases[0].Spec.Version = "f-v3" }, staging, VersionNotFound},
-		"a missing second one":    {func(o Objects) { o.Aliases[0].Spec.SecondaryVersion = "f-v3" }, staging, "f@f-v2"},
-		"a roll-out":              {rollOut, Ref{}, "f@f-v1 90% f@f-v2"},
-		"one that a publish ends": {func(o Objects) { rollOut(o); o.Function.Annotations[tenonv1.VersionAnnotation] = "f-v2" }, Ref{}, "f@f-v2"},
+		"production":            {func(Objects) {}, Ref{}, "f@f-v1"},
+		"a new idle timeout":    {func(o Objects) { o.Function.Spec.IdleTimeout = new(1) }, Ref{}, "f@f-v1"},
+		"an edited spec":        {func(o Objects) { o.Function.Spec.FunctionTimeout = 1 }, Ref{}, "f"},
+		"edited settings":       {func(o Objects) { o.Settings.Spec.Memory = "1Gi" }, Ref{}, "f"},
+		"a function made again": {func(o Objects) { o.Function.UID = "later" }, Ref{}, "f"},
+		"its earlier version":   {func(o Objects) { o.Function.UID = "later" }, Ref{Version: "f-v2"}, VersionNotFound},
+		"a version":             {ownVariables, Ref{Version: "f-v2"}, "f@f-v2"},
+		"a stage":               {func(Objects) {}, staging, "f@f-v2"},
+		"one with variables":    {ownVariables, staging, "f@f-v2@f-staging"},
+		"no such stage":         {func(Objects) {}, Ref{Alias: "f-test"}, AliasNotFound},
+		"another function's":    {func(o Objects) { o.Aliases[0].Spec.FunctionName = "g" }, staging, AliasNotFound},
+		"one with no version":   {func(o Objects) { o.Aliases[0].Spec.Version = "f-v3" }, staging, VersionNotFound},
+		"a missing second one":  {func(o Objects) { o.Aliases[0].Spec.SecondaryVersion = "f-v3" }, staging, "f@f-v2"},
+		"a roll-out":            {rollOut, Ref{}, "f@f-v1 90% f@f-v2"},
+		"one that a publish ends": {func(o Objects) {
+			rollOut(o)
+			o.Function.Annotations[tenonv1.VersionAnnotation] = "f-v2"
+		}, Ref{}, "f@f-v2"},
 		"a stage before its entry": {
 			func(o Objects) { o.Aliases[0].Annotations = map[string]string{tenonv1.StageAnnotation: "true"} }, staging, AliasNotFound,
 		},

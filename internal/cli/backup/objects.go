@@ -133,18 +133,19 @@ func blobsOf(obj *object) (blobs []fissionv1.Blob) {
 				})
 			}
 		case kindVersion:
-			blobs = append(blobs, fissionv1.Blob{
-				URL:    stringAt(obj.Object, "spec", "code", field, "url"),
-				SHA256: stringAt(obj.Object, "spec", "code", field, "sha256"),
-			})
+			blobs = append(blobs, blobAt(obj.Object, "spec", "code", field))
 		case kindSettings: // these have yet to be migrated
 			revisions, _, _ := unstructured.NestedSlice(obj.Object, "spec", "revisions")
 			for _, item := range revisions {
 				revision, _ := item.(map[string]any)
-				blob := fissionv1.Blob{URL: stringAt(revision, field, "url"), SHA256: stringAt(revision, field, "sha256")}
-				blobs = append(blobs, blob)
+				blobs = append(blobs, blobAt(revision, field))
 			}
 		}
 	}
 	return slices.DeleteFunc(blobs, func(blob fissionv1.Blob) bool { return blob.URL == "" })
+}
+
+func blobAt(fields map[string]any, path ...string) fissionv1.Blob {
+	blob, _, _ := unstructured.NestedStringMap(fields, path...)
+	return fissionv1.Blob{URL: blob["url"], SHA256: blob["sha256"]}
 }

@@ -118,7 +118,9 @@ func TestPendingSettingsApplyOnlyToTheirCode(t *testing.T) {
 		"now [A=new] , public false": func(p *tenonv1.PendingSettings) { p.Route = "/elsewhere" },
 	} {
 		w := newWorld(t)
-		pending := &tenonv1.PendingSettings{Package: "f-pkg", Digest: tenonv1.CodeDigest(w.pkg), Variables: variable("A", "new"), Public: true}
+		pending := &tenonv1.PendingSettings{
+			Package: "f-pkg", Digest: tenonv1.CodeDigest(w.pkg), Variables: variable("A", "new"), Public: true,
+		}
 		change(pending)
 		w.addSettings(tenonv1.FunctionSettingsSpec{Public: new(false), Variables: variable("A", "old"), Pending: pending})
 		o := w.adopt()

@@ -16,7 +16,9 @@ import (
 func TestVersionsAndUnmigratedRevisionsNameArchives(t *testing.T) {
 	source, built, earlier := strings.Repeat("a", 26), strings.Repeat("b", 26), strings.Repeat("c", 26)
 	v := &fissionv1.FunctionVersion{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "f-v1"}}
-	v.Spec.Code = &fissionv1.VersionCode{Source: &fissionv1.Blob{URL: URL(source)}, Deployment: &fissionv1.Blob{URL: URL(built) + "#source=1"}}
+	v.Spec.Code = &fissionv1.VersionCode{
+		Source: &fissionv1.Blob{URL: URL(source)}, Deployment: &fissionv1.Blob{URL: URL(built) + "#source=1"},
+	}
 	settings := &tenonv1.FunctionSettings{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "g"}}
 	settings.Spec.Revisions = []tenonv1.Revision{{Deployment: &fissionv1.Blob{URL: URL(earlier)}}}
 	scheme := runtime.NewScheme()
