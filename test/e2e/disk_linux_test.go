@@ -33,9 +33,8 @@ func TestAFullDisk(t *testing.T) {
 
 	// A tenant cannot fill the disk with small zips that unpack to a large size.
 	bomb := testenv.Zip(t, map[string]string{"main.py": pythonSays("big"), "zeros": strings.Repeat("0", 70<<20)})
-	for _, name := range []string{"first", "second"} {
-		create(greedy, name, bomb).want(t, 201)
-	}
+	create(greedy, "first", bomb).want(t, 201)
+	greedy.upload("POST", "/functions", bomb, "name", "second", "language", "python", "no_check", "true").want(t, 201)
 	greedy.fn("/first").want(t, 200, "big")
 	contains(t, greedy.fn("/second").body, "disk is full")
 	ready().want(t, 200)

@@ -102,6 +102,11 @@ func (u *user) api(method, path string, body any, headers ...string) answer {
 
 // upload sends a multipart form. fields alternates names and values, and a nil zip is left out.
 func (u *user) upload(method, path string, zip []byte, fields ...string) answer {
+	body, contentType := formOf(zip, fields...)
+	return u.api(method, path, body, "Content-Type", contentType)
+}
+
+func formOf(zip []byte, fields ...string) (_, contentType string) {
 	var body strings.Builder
 	form := multipart.NewWriter(&body)
 	if zip != nil {
@@ -112,7 +117,7 @@ func (u *user) upload(method, path string, zip []byte, fields ...string) answer 
 		_ = form.WriteField(fields[i], fields[i+1])
 	}
 	_ = form.Close()
-	return u.api(method, path, body.String(), "Content-Type", form.FormDataContentType())
+	return body.String(), form.FormDataContentType()
 }
 
 // addFunction creates a function from code. more holds further fields.

@@ -58,7 +58,8 @@ func TestAModestTenantGoesOnBesideOneThatTakesAllItCan(t *testing.T) {
 		}},
 		{"builds and objects", func() {
 			slow := files{"index.js": says("slow"), "package.json": `{"scripts": {"postinstall": "sleep 600"}}`}
-			greedy.upload("POST", "/functions", testenv.Zip(t, slow), "name", "slow", "language", "nodejs").want(t, 201)
+			form, contentType := formOf(testenv.Zip(t, slow), "name", "slow", "language", "nodejs")
+			greedy.api("POST", "/functions", form, "Content-Type", contentType, prefer, "wait=0").want(t, 202)
 			greedy.awaitBuild("slow-pkg", "running")
 			create("more", bulkyZip(t, "more", 1)).refused(t, 403, "quota of functions")
 		}},
