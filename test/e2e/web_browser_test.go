@@ -37,7 +37,7 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	b.awaitText("#create", "Hello")
 	b.checkAccessibility("new")
 	b.click("#create .primary")
-	b.awaitText("#test", "200", "Cold start", "Hello, world!", "GET for world")
+	b.awaitText("#test", "200", "Warm", "Hello, world!", "GET for world")
 	b.checkAccessibility("function")
 
 	b.save()
@@ -99,7 +99,15 @@ func TestWebFromFirstFunctionToItsEnd(t *testing.T) {
 	before := strings.Count(b.text("#log"), "theirs")
 	u.fn("/hello").want(t, 200)
 	testenv.Eventually(t, func() error { return same("a new line came", strings.Count(b.text("#log"), "theirs") > before, true) })
+	for range 40 {
+		u.fn("/hello").want(t, 200)
+	}
+	b.fill("#log-search", "in no line")
 	b.fill("#log-search", "")
+	testenv.Eventually(t, func() error {
+		follows := b.mustEval("#log", "return e.scrollTop > 0 && e.scrollHeight - e.scrollTop - e.clientHeight < 2")
+		return same("the log follows after its search is cleared", follows, "true")
+	})
 	b.checkAccessibility("logs")
 	b.click("#metrics-tab")
 	b.click("#range-24h")

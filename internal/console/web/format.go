@@ -187,7 +187,7 @@ func sentence(text string) string {
 }
 
 // labelFor returns a label for people, given the name of a plan's setting or of an operation. A name that is not listed
-// here is split at its capitals.
+// here is split at its capitals and underscores.
 func labelFor(name string) string {
 	labels := map[string]string{
 		"httpTriggers":             "Routes",
@@ -226,6 +226,8 @@ func labelFor(name string) string {
 	for i, r := range name {
 		if i == 0 {
 			r = unicode.ToUpper(r)
+		} else if r == '_' {
+			r = ' '
 		} else if unicode.IsUpper(r) {
 			out = append(out, ' ')
 			r = unicode.ToLower(r)
