@@ -65,7 +65,8 @@ func (r *request) answerBuilding(err error) error {
 	if r.preferredWait() == nil { // such a client would take a 202 for success
 		return &apierror.Error{
 			Status: http.StatusServiceUnavailable, RetryAfter: retryPause,
-			Message: "the build is still running, so the code is not published; send it again with PUT to go on waiting",
+			Message: "the build is still running, so the code is not published; " +
+				"send it again with PUT to go on waiting",
 		}
 	}
 	r.status = http.StatusAccepted

@@ -26,7 +26,9 @@ func changesOf(function string, s api.Settings) deploy.Changes {
 // changesWithTerms is changesOf for a request that brings code.
 func changesWithTerms(function string, in api.Replacement) deploy.Changes {
 	c := changesOf(function, in.Settings)
-	c.Terms = deploy.Terms{NoCheck: in.NoCheck, Stage: in.Stage, Preview: in.Preview, Replaces: in.Replaces, UID: in.UID}
+	c.Terms = deploy.Terms{
+		NoCheck: in.NoCheck, Stage: in.Stage, Preview: in.Preview, Replaces: in.Replaces, UID: in.UID,
+	}
 	return c
 }
 

@@ -12,7 +12,8 @@ import (
 )
 
 // All returns every function and TimeTrigger of a tenant, by name. They are good only for telling a function's state:
-// the Packages come without their code and their build logs, and versions that nothing points at without their settings.
+// the Packages come without their code and their build logs, and versions that nothing points at without their
+// settings.
 func (o *Objects) All(ctx context.Context, t tenant.Tenant) ([]*Function, []fissionv1.TimeTrigger, error) {
 	all, err := o.allVersioned(ctx, t)
 	if err != nil {
@@ -115,7 +116,8 @@ func slimmed(f *Function, v *fissionv1.FunctionVersion) *fissionv1.FunctionVersi
 
 func withoutCode(pkg *fissionv1.Package) *fissionv1.Package {
 	pkg.Annotations = map[string]string{
-		versioning.FilenameAnnotation: versioning.FilenameOf(pkg), versioning.DigestAnnotation: versioning.DigestOf(pkg),
+		versioning.FilenameAnnotation: versioning.FilenameOf(pkg),
+		versioning.DigestAnnotation:   versioning.DigestOf(pkg),
 	}
 	versioning.MarkWritten(pkg)
 	pkg.ManagedFields = nil

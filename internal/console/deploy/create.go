@@ -139,7 +139,8 @@ func (w *Writer) findEnvironment(ctx context.Context, t tenant.Tenant, n NewFunc
 		}
 		language = GuessLanguage(files)
 		if language == "" {
-			return nil, apierror.Invalid("the zip's files do not tell its language; use python, nodejs, go, php or ruby")
+			return nil, apierror.Invalid(
+				"the zip's files do not tell its language; use python, nodejs, go, php or ruby")
 		}
 	}
 	if n.Environment == "" && !slices.Contains(runtimes.Languages(), language) {

@@ -96,7 +96,8 @@ func (f *Function) versionIn(stage string) *fissionv1.FunctionVersion {
 func (f *Function) StagesOf(v *fissionv1.FunctionVersion) []string {
 	objects := f.Objects()
 	leadsThere := func(alias *fissionv1.FunctionAlias) bool {
-		return alias != nil && alias.Of(f.Function) && (alias.Primary() == v.Name || alias.Spec.SecondaryVersion == v.Name)
+		return alias != nil && alias.Of(f.Function) &&
+			(alias.Primary() == v.Name || alias.Spec.SecondaryVersion == v.Name)
 	}
 	stages := []string{}
 	if published := objects.Published(); published != nil && published.Name == v.Name || leadsThere(objects.Rollout()) {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tenon-faas/tenon/internal/instance/runtimes"
+	"github.com/tenon-faas/tenon/internal/store/unzip"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -24,7 +25,7 @@ func TestTheLanguageOfAZip(t *testing.T) {
 		"a.py b.rb":                        "",
 		"README":                           "",
 	} {
-		testenv.Equal(t, files, guessLanguage(strings.Fields(files)), want)
+		testenv.Equal(t, files, GuessLanguage(strings.Fields(files)), want)
 	}
 }
 
@@ -45,7 +46,9 @@ func TestTheEntryPointOfAPythonZip(t *testing.T) {
 	} {
 		zip := testenv.Zip(t, tt.files)
 		names := slices.Sorted(maps.Keys(tt.files))
-		code := newCode{modules: modulesIn(io.NewSectionReader(bytes.NewReader(zip), 0, int64(len(zip))), names)}
+		all, _, err := unzip.Files(io.NewSectionReader(bytes.NewReader(zip), 0, int64(len(zip))))
+		testenv.Must(t, err)
+		code := newCode{modules: modulesIn(names, func() []unzip.File { return all })}
 		testenv.Equal(t, strings.Join(names, " "), code.entrypointFor(tt.present), tt.want)
 	}
 }

@@ -151,8 +151,8 @@ func (o *Objects) unsharedPackages(
 	return unshared, nil
 }
 
-// Remove deletes the objects of a removal. The Function goes before its versions, so that it never lacks the one that it
-// runs. The settings go last, so that whoever tries again after a failure still finds them.
+// Remove deletes the objects of a removal. The Function goes before its versions, so that it never lacks the one that
+// it runs. The settings go last, so that whoever tries again after a failure still finds them.
 func (o *Objects) Remove(ctx context.Context, r *Removal, scope Scope) error {
 	for _, obj := range r.dependents(scope) {
 		if _, err := o.deleteExact(ctx, obj); err != nil {

@@ -42,7 +42,8 @@ func (w *Writer) SecretUsers(ctx context.Context, t tenant.Tenant) (map[string][
 		for _, alias := range f.Aliases {
 			for _, name := range []string{alias.Primary(), alias.Spec.SecondaryVersion} {
 				if objects.Alias(alias.Name) != nil && objects.Version(name) != nil {
-					secrets = append(secrets, secretsIn(objects.SettingsOf(objects.KeyOf(name, alias.Name)).Variables)...)
+					settings := objects.SettingsOf(objects.KeyOf(name, alias.Name))
+					secrets = append(secrets, secretsIn(settings.Variables)...)
 				}
 			}
 		}

@@ -79,7 +79,8 @@ type upload struct {
 // fitInQuota returns the quota under which to store an upload, and the versions that must be evicted for that.
 //
 // A tenant at its limit can always update a function, at the price of that function's oldest versions that nothing
-// uses. A tenant that is over its limit, because its plan has changed, can make any update that does not add to its use.
+// uses. A tenant that is over its limit, because its plan has changed, can make any update that does not add to its
+// use.
 func (w *Writer) fitInQuota(
 	ctx context.Context, t tenant.Tenant, f *Function, u upload,
 ) (blobs.Quota, []*fissionv1.FunctionVersion, error) {

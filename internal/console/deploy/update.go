@@ -259,7 +259,9 @@ func (d *deployment) versionFor(
 			return v, false, nil
 		}
 	}
-	draft := versioning.Draft{Snapshot: next.Spec, Code: next.Code, Settings: &next.Settings, Environment: f.Environment}
+	draft := versioning.Draft{
+		Snapshot: next.Spec, Code: next.Code, Settings: &next.Settings, Environment: f.Environment,
+	}
 	if d.code == nil && Unbuilt(f.Published()) {
 		draft.Failure = FailureOf(f.Published())
 	}

@@ -67,7 +67,8 @@ func TestCodeThatDoesNotLoadChangesNothing(t *testing.T) {
 
 func TestAFirstDeployIsKeptAsFailedAndCanBeRepaired(t *testing.T) {
 	w, _ := newWriter(t)
-	_, err := w.Create(t.Context(), shop, NewFunction{Name: "f", Language: "nodejs", Code: Code{Text: "broken"}, Changes: setting("A", "1")})
+	broken := NewFunction{Name: "f", Language: "nodejs", Code: Code{Text: "broken"}, Changes: setting("A", "1")}
+	_, err := w.Create(t.Context(), shop, broken)
 	wantStatus(t, err, unprocessable, "oops")
 	wantKept(t, w, "[1!]")
 	wantStatus(t, deployWith(t, w, "broken too", Changes{}), unprocessable, "oops")
@@ -150,7 +151,7 @@ func TestChangesDuringALoad(t *testing.T) {
 		status     int
 		kept, code string
 	}{
-		{"a later deploy wins", func(t *testing.T, w *Writer) error { return deployWith(t, w, "later", Changes{}) }, 409, "1 2 [4]", "later"},
+		{"a later deploy wins", func(t *testing.T, w *Writer) error { return deployWith(t, w, "b", Changes{}) }, 409, "1 2 [4]", "b"},
 		{"a rollback wins", rollBack, 409, "[1] 2", "old"},
 		{"settings are kept", func(t *testing.T, w *Writer) error { return configure(t, w, setting("A", "1")) }, 0, "1 2 4 [5]", "slow"},
 	} {
