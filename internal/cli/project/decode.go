@@ -3,6 +3,7 @@ package project
 import (
 	"errors"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,21 +39,26 @@ type decoder struct {
 func decode(data []byte, mistakes *Mistakes) (*File, *position) {
 	d := &decoder{Mistakes: mistakes}
 	file, top := &File{}, &position{line: 1}
-	if root := d.parse(cli.AsText(data)); root != nil {
+	text := cli.AsText(data)
+	if root := d.parse(text); root != nil {
 		d.value(root, reflect.ValueOf(file).Elem(), "the file", top)
+	}
+	if at := strayNoBreakSpace.FindStringIndex(text); at != nil && len(d.All) > 0 {
+		d.All = nil // they would only mislead
+		d.add(1+strings.Count(text[:at[1]], "\n"), "this line has no-break spaces, as text from a web page may; "+
+			"use plain ones")
 	}
 	return file, top
 }
 
+// strayNoBreakSpace matches a no-break space where YAML needs a plain one: in an indentation, or after a key.
+var strayNoBreakSpace = regexp.MustCompile(`(?m)^ *([\w-]+:|-)?\x{a0}`)
+
 func (d *decoder) parse(text string) *yaml.Node {
+	isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' && r != '\r' }
 	for i, line := range strings.Split(text, "\n") {
-		isControl := func(r rune) bool { return unicode.IsControl(r) && r != '\t' && r != '\r' }
-		switch indent := line[:len(line)-len(strings.TrimLeft(line, " \u00a0"))]; {
-		case !utf8.ValidString(line) || strings.ContainsFunc(line, isControl):
+		if !utf8.ValidString(line) || strings.ContainsFunc(line, isControl) {
 			d.add(i+1, "this line is not UTF-8 text; save the file as UTF-8")
-			return nil
-		case strings.Contains(indent, "\u00a0"):
-			d.add(i+1, "this line is indented with no-break spaces; use plain ones")
 			return nil
 		}
 	}
@@ -259,11 +265,12 @@ func suggestion(unknown string, keys []string) string {
 	return "check its indentation, or use one of: " + strings.Join(keys, ", ")
 }
 
-// shortened returns a user's text as a message can quote it.
+// shortened returns a user's text as a message can show it: cut, and with escapes for what is not printable.
 func shortened(text string) string {
 	const most = 60
 	if len(text) > most {
 		text = strings.ToValidUTF8(text[:most], "") + "…"
 	}
-	return cli.PlainText(text)
+	quoted := strconv.Quote(text)
+	return quoted[1 : len(quoted)-1]
 }

@@ -130,6 +130,7 @@ func TestAMistakeIsRefusedWithItsLineAndFix(t *testing.T) {
 		{head + "---\nfunctions: {}\n", 5, "a second document"},
 		{head + "\ttimeout: 5\n", 4, "indent with spaces"},
 		{head + "\u00a0\u00a0\u00a0\u00a0timeout: 5\n", 4, "no-break spaces"},
+		{head + "    timeout:\u00a05\n", 4, "no-break spaces"},
 		{head + "    env: {A: \xe9}\n", 4, "save the file as UTF-8"},
 		{head + "    timeout: 30s\n", 4, "a whole number above 0"},
 		{head + "    timeout: 0\n", 4, "a whole number above 0"},

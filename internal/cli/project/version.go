@@ -62,7 +62,7 @@ func (vs variables) describe(name string) string {
 	case v.secret != "":
 		return "the secret " + v.secret
 	}
-	return strconv.Quote(shortened(v.value))
+	return `"` + shortened(v.value) + `"`
 }
 
 func (vs variables) differencesFrom(have variables, prefix string) (all []Difference) {

@@ -12,8 +12,10 @@ import (
 const (
 	// IgnoreFile lists, in a function's folder, what is left out of it.
 	IgnoreFile = ".tenonignore"
-	// ProjectFile and SchemaFile describe a project. They are no part of a function whose folder is the project's.
-	ProjectFile, SchemaFile = "tenon.yaml", "tenon.schema.json"
+	// ProjectFile describes a project. It is no part of a function whose folder is the project's.
+	ProjectFile = "tenon.yaml"
+	// SchemaFile lies beside ProjectFile, for editors.
+	SchemaFile = "tenon.schema.json"
 )
 
 // ignorePatterns returns the patterns of what is left out of a folder: caches, what a build installs, secrets, and what
