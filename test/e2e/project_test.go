@@ -85,7 +85,8 @@ func TestProjectFromInitToPull(t *testing.T) {
 	hasFields(t, u.function("api"), object{"timeout": 60})
 	u.fn("/api").want(t, 200, "Hello, world!")
 
-	u.upload("POST", "/functions", testenv.Zip(t, files{"main.py": pythonSays("zip"), ".env": "A=1"}), "name", "zip", "language", "python").want(t, 201)
+	withIgnored := testenv.Zip(t, files{"main.py": pythonSays("zip"), ".env": "A=1"})
+	u.upload("POST", "/functions", withIgnored, "name", "zip", "language", "python").want(t, 201)
 	u.addFunction("text", "python", "\uFEFF"+pythonSays("text"), object{"ttl": "3d"})
 	sh.fails(5, "pull")
 	contains(t, sh.run("pull", "copy"), "with 4 functions")

@@ -241,7 +241,8 @@ func TestTheSchemaAgreesWithTheParser(t *testing.T) {
 	}
 	for _, entry := range []string{
 		"{}", "{source: x, timout: 1}", "{source: x, timeout: 0}", "{source: x, public: 1}", "{source: x, language: c}",
-		"{source: x, methods: GET}", "{source: x, env: {A: [1]}}", "{source: x, schedules: {s: {}}}", "{source: x, stages: {s: {route: x}}}",
+		"{source: x, methods: GET}", "{source: x, env: {A: [1]}}", "{source: x, schedules: {s: {}}}",
+		"{source: x, stages: {s: {route: x}}}",
 	} {
 		text := "functions: {a: " + entry + "}"
 		if _, err := parse("p.yaml", []byte(text)); err == nil || len(schemaErrors(t, text)) == 0 {

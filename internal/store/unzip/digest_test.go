@@ -21,7 +21,8 @@ func digestOf(t *testing.T, data []byte) string {
 // Versions store their digests, so these values must never change. Both were worked out with sha256sum.
 func TestDigestsKeepTheirDefinition(t *testing.T) {
 	testenv.Equal(t, "a text", digestOf(t, []byte("abc")), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")
-	testenv.Equal(t, "a zip", digestOf(t, testenv.Zip(t, files{"a.py": "abc"})), "2e892c690308cbdc82fa13288aee38c2c77f6ba4d1c59aff54728663200a6cb0")
+	testenv.Equal(t, "a zip", digestOf(t, testenv.Zip(t, files{"a.py": "abc"})),
+		"2e892c690308cbdc82fa13288aee38c2c77f6ba4d1c59aff54728663200a6cb0")
 }
 
 func TestTheDigestIgnoresHowFilesWereZipped(t *testing.T) {
@@ -37,9 +38,9 @@ func TestTheDigestIgnoresHowFilesWereZipped(t *testing.T) {
 	}
 	testenv.Must(t, zipper.Close())
 	for name, data := range map[string][]byte{
-		"stored, in another order": stored.Bytes(),
-		"on Windows":               testenv.Zip(t, files{"main.py": long, `lib\é.py`: "", "run.sh": "#!/bin/sh\n", "Thumbs.db": "x"}),
-		"on macOS":                 testenv.Zip(t, files{"main.py": long, "lib/e\u0301.py": "", "run.sh*": "#!/bin/sh\n", "__MACOSX/._main.py": "x"}),
+		"stored":     stored.Bytes(),
+		"on Windows": testenv.Zip(t, files{"main.py": long, `lib\é.py`: "", "run.sh": "#!/bin/sh\n", "Thumbs.db": "x"}),
+		"on macOS":   testenv.Zip(t, files{"main.py": long, "lib/e\u0301.py": "", "run.sh*": "#!/bin/sh\n", "._main.py": "x"}),
 	} {
 		testenv.Equal(t, name, digestOf(t, data), want)
 	}
