@@ -15,8 +15,10 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	clienttesting "k8s.io/client-go/testing"
@@ -90,9 +92,17 @@ func (a *API) Patch(ctx context.Context, obj client.Object, patch client.Patch, 
 	return a.write(func() error { return a.Client.Patch(ctx, obj, patch, opts...) })
 }
 
-// Delete implements [client.Writer].
+// Delete implements [client.Writer]. Unlike the fake client, it honours a precondition on the UID.
 func (a *API) Delete(ctx context.Context, obj client.Object, opts ...client.DeleteOption) error {
-	return a.write(func() error { return a.Client.Delete(ctx, obj, opts...) })
+	return a.write(func() error {
+		wanted := (&client.DeleteOptions{}).ApplyOptions(opts).Preconditions
+		stored := obj.DeepCopyObject().(client.Object)
+		exists := a.Get(ctx, client.ObjectKeyFromObject(obj), stored) == nil
+		if exists && wanted != nil && wanted.UID != nil && *wanted.UID != stored.GetUID() {
+			return apierrors.NewConflict(schema.GroupResource{}, obj.GetName(), errors.New("it has another UID"))
+		}
+		return a.Client.Delete(ctx, obj, opts...)
+	})
 }
 
 // Archives is a storage that enforces no quota and frees nothing. The zero value is ready to use.
