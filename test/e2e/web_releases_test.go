@@ -143,5 +143,5 @@ func TestWebFromStagingToProduction(t *testing.T) {
 	b.click("#no-check")
 	b.confirm("although it does not load")
 	b.awaitText("#progress", "is live")
-	u.fn("/users/1").want(t, 500)
+	u.fn("/users/1").want(t, 502, "missing_module")
 }
