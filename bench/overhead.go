@@ -28,8 +28,8 @@ const (
 )
 
 // overhead measures what limits, authentication and metering cost a warm call. It alternates one instance
-// between the plan team with a public route, and a plan with limits and an API key. Metering cannot be
-// turned off, so its cost is taken as its share of the server's CPU profile.
+// between the plan team with a public route, and a plan with limits and an API key. Metering and the request
+// log cannot be turned off, so their cost is taken as their share of the server's CPU profile.
 func (p *platform) overhead(ctx context.Context) ([]row, error) {
 	fn, err := p.busyTenant(ctx, "")
 	if err != nil {
@@ -66,7 +66,12 @@ func (p *platform) overhead(ctx context.Context) ([]row, error) {
 		}
 		ratios = append(ratios, first/second)
 	}
-	metering, err := p.meteringShare(ctx, fn.url, key)
+	cpu, err := p.profileUnderLoad(ctx, fn.url, key)
+	if err != nil {
+		return nil, err
+	}
+	metering := shareOf(cpu, meteringPaths())
+	requestLog := shareOf(cpu, requestLogPaths())
 	checks := 1 - median(ratios[2:])
 	return []row{{
 		name: "limits, authentication and metering",
@@ -74,7 +79,12 @@ func (p *platform) overhead(ctx context.Context) ([]row, error) {
 			100*(checks+metering), 100*checks, 100*metering),
 		target: fmt.Sprintf("≤ %.0f%%", 100*overheadTarget),
 		met:    checks+metering <= overheadTarget,
-	}}, err
+	}, {
+		name:     "request ids and the request log",
+		measured: fmt.Sprintf("%.1f%% of the server's CPU", 100*requestLog),
+		target:   fmt.Sprintf("≤ %.0f%%", 100*overheadTarget),
+		met:      requestLog <= overheadTarget,
+	}}, nil
 }
 
 // guard returns once the function is behind limits and a key, or neither.
@@ -97,7 +107,7 @@ func (p *platform) guard(ctx context.Context, fn busyFunction, on bool) error {
 	})
 }
 
-func (p *platform) meteringShare(ctx context.Context, url, key string) (float64, error) {
+func (p *platform) profileUnderLoad(ctx context.Context, url, key string) (*profile.Profile, error) {
 	loaded := make(chan error, 1)
 	go func() {
 		_, err := callsPerSecond(ctx, url, 11*time.Second, "--header", "Authorization: Bearer "+key)
@@ -106,20 +116,13 @@ func (p *platform) meteringShare(ctx context.Context, url, key string) (float64,
 	withToken := strings.Replace(p.adminURLs[0], "://", "://operator:"+os.Getenv("TENON_ADMIN_TOKEN")+"@", 1)
 	_, body, err := get(ctx, http.DefaultClient, withToken+"/debug/pprof/profile?seconds=10")
 	if err := cmp.Or(<-loaded, err); err != nil {
-		return 0, err
+		return nil, err
 	}
 	cpu, err := profile.ParseData([]byte(body))
 	if err != nil {
-		return 0, fmt.Errorf("the server's profile, for which TENON_ADMIN_TOKEN must be set: %w", err)
+		return nil, fmt.Errorf("the server's profile, for which TENON_ADMIN_TOKEN must be set: %w", err)
 	}
-	var all, metering int64
-	for _, sample := range cpu.Sample {
-		all += sample.Value[0]
-		if slices.ContainsFunc(sample.Location, isMetering) {
-			metering += sample.Value[0]
-		}
-	}
-	return float64(metering) / float64(all), nil
+	return cpu, nil
 }
 
 // meteringPaths are parts of the paths of the source files that do metering. A test checks that Tenon's own exist.
@@ -127,12 +130,28 @@ func meteringPaths() []string {
 	return []string{"/internal/record/usage", "/internal/record/billing", "/internal/router/metering.go", "/nats-io/"}
 }
 
-// isMetering reports whether a stack frame belongs to metering, by the path of its source file.
-func isMetering(at *profile.Location) bool {
-	paths := meteringPaths()
-	return slices.ContainsFunc(at.Line, func(line profile.Line) bool {
-		return slices.ContainsFunc(paths, func(part string) bool {
-			return strings.Contains(line.Function.Filename, part)
+// requestLogPaths are the same for request ids and the request log. The time of NATS counts for both.
+func requestLogPaths() []string {
+	return []string{
+		"/internal/record/requests", "/internal/router/requestlog.go", "/internal/call/invoke/requestid.go", "/nats-io/",
+	}
+}
+
+// shareOf returns the share of a profile's samples that have a frame in one of the paths.
+func shareOf(cpu *profile.Profile, paths []string) float64 {
+	inPaths := func(at *profile.Location) bool {
+		return slices.ContainsFunc(at.Line, func(line profile.Line) bool {
+			return slices.ContainsFunc(paths, func(part string) bool {
+				return strings.Contains(line.Function.Filename, part)
+			})
 		})
-	})
+	}
+	var all, part int64
+	for _, sample := range cpu.Sample {
+		all += sample.Value[0]
+		if slices.ContainsFunc(sample.Location, inPaths) {
+			part += sample.Value[0]
+		}
+	}
+	return float64(part) / float64(all)
 }

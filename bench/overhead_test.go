@@ -6,16 +6,16 @@ import (
 	"testing"
 )
 
-// A file that moves would otherwise drop out of the measured cost of metering in silence.
-func TestMeteringPathsExist(t *testing.T) {
+// A file that moves would otherwise drop out of the measured cost in silence.
+func TestProfiledPathsExist(t *testing.T) {
 	checked := 0
-	for _, path := range meteringPaths() {
+	for _, path := range append(meteringPaths(), requestLogPaths()...) {
 		if !strings.HasPrefix(path, "/internal/") {
 			continue
 		}
 		checked++
 		if _, err := os.Stat(".." + path); err != nil {
-			t.Errorf("%v; update meteringPaths", err)
+			t.Errorf("%v; update the paths in overhead.go", err)
 		}
 	}
 	if checked == 0 {

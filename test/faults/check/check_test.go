@@ -215,6 +215,11 @@ func TestEachRule(t *testing.T) {
 
 		{"a pod of a deleted function", orphan, leave(history.KindPod, "b", func(o *history.Object) { o.For = "g" })},
 		{"a pod of an earlier revision", orphan, leave(history.KindPod, "b", func(o *history.Object) { o.For, o.Runs = "f", "uid 5" })},
+		{"a pod of another version", "", func(h *record) {
+			leave(history.KindVersion, "b", func(o *history.Object) { o.For = "f" })(h)
+			leave(history.KindPod, "b", func(o *history.Object) { o.For, o.Runs = "f", "uid 5" })(h)
+		}},
+		{"a version of a deleted function", orphan, leave(history.KindVersion, "b", func(o *history.Object) { o.For = "g" })},
 		{"a pod of another tenant's function", orphan, leave(history.KindPod, "c", func(o *history.Object) {
 			o.For, o.Runs = "f", "uid 6"
 		})},

@@ -1,6 +1,10 @@
 package check
 
-import "github.com/tenon-faas/tenon/test/faults/history"
+import (
+	"strings"
+
+	"github.com/tenon-faas/tenon/test/faults/history"
+)
 
 // NoOrphans checks that everything Tenon has made still has its tenant and its function. It holds once nothing changes
 // any more.
@@ -8,8 +12,11 @@ func NoOrphans(objects []history.Object) error {
 	var found violations
 	tenants := map[string]bool{}
 	functions := map[[2]string]history.Object{}
+	hasVersions := map[[2]string]bool{}
 	for _, o := range objects {
 		switch o.Kind {
+		case history.KindVersion:
+			hasVersions[[2]string{o.Namespace, o.For}] = true
 		case history.KindTenant:
 			tenants[o.Namespace] = true
 		case history.KindFunction:
@@ -33,9 +40,17 @@ func NoOrphans(objects []history.Object) error {
 			found.add("%s is of the function %s, which is gone", o, o.For)
 		case o.Kind == history.KindPackage && function.Package != o.Name:
 			found.add("%s is not the package of %s, which has %s", o, o.For, function.Package)
+		case o.Kind == history.KindPod && hasVersions[[2]string{o.Namespace, o.For}] && sameUID(function, o):
+			// A version that was loaded and never published, or that a new leader has found, idles out by itself.
 		case o.Kind == history.KindPod && function.Runs != o.Runs:
 			found.add("%s runs %s, and %s is at %s", o, o.Runs, o.For, function.Runs)
 		}
 	}
 	return found.asError("orphans are left")
+}
+
+// sameUID reports whether a pod runs any revision of this very function.
+func sameUID(function, pod history.Object) bool {
+	uid, _, _ := strings.Cut(function.Runs, " ")
+	return strings.HasPrefix(pod.Runs, uid+" ")
 }
