@@ -111,11 +111,15 @@ func TestWebFromStagingToProduction(t *testing.T) {
 	b.click("#add-schedule .primary")
 	b.awaitText("#schedule-list", "in staging")
 	u.api("DELETE", "/timetriggers/users-schedule", nil).want(t, 200)
+	b.click("#code-tab")
+	b.choose("#deploy-target", "staging")
 	b.click("#stages-tab")
 	b.click(`[aria-label="Delete the stage staging"]`)
 	b.confirm()
 	b.awaitText("#toast", "stage is deleted")
 	hasFields(t, u.function("users"), object{"stages": []string{}})
+	b.click("#code-tab")
+	equal(t, "where a save goes once its stage is gone", b.mustEval("#deploy-target", "return e.selectedOptions[0].text"), "As a preview")
 
 	// Among many revisions, a comparison is in view, and has the settings.
 	for timeout := 11; timeout < 18; timeout++ {

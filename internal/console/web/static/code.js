@@ -56,7 +56,7 @@ export function findingsIn(output) {
   // Go's compiler prints a line for each error. Any other output is about one error.
   const each = lines.length > 1 && lines.every((line) => line.includes("main.go"));
   // Python prints the innermost frame last.
-  const first = output.startsWith("Traceback") || output.includes("\nTraceback") ? lines.slice(-1) : lines.slice(0, 1);
+  const first = /^(Traceback|\s*File ")/m.test(output) ? lines.slice(-1) : lines.slice(0, 1);
   return (each ? lines : first).map((line) => ({
     line: Number(line.match(position)?.[1]),
     message: (each ? line : output).trim(),

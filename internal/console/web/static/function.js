@@ -174,7 +174,7 @@ async function startEditing() {
   /** @param {string} status */
   function report(status) {
     doing = status;
-    setStatus(progress, queued && status.endsWith("…") ? `${status.slice(0, -1)}, with your next save queued…` : status);
+    setStatus(progress, queued ? status.replace(/…$/, ", with your next save queued…") : status);
   }
 
   /** @param {Order & {code: string}} order */

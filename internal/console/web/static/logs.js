@@ -53,8 +53,8 @@ export function startLogs(url) {
   function showState() {
     if (source?.readyState === EventSource.OPEN) {
       const matches = search.value && `${all("#log > :not([hidden])").length} of ${log.children.length} lines match`;
-      const parts = [following ? "Live" : "Scroll down for new lines", requestID.value.trim() && "one request", matches];
-      setStatus(state, parts.filter(Boolean).join(" · "));
+      const live = following ? "Live" : "Scroll down for new lines";
+      setStatus(state, [live, requestID.value.trim() && "one request", matches].filter(Boolean).join(" · "));
     }
   }
 

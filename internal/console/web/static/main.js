@@ -25,7 +25,7 @@ function searchFunctions() {
 }
 
 /**
- * Opens the dialog that a button names. The button's data-fill has values for its fields, and for its data-filled texts.
+ * Opens the dialog that a button names. The button's data-fill has values for its fields and data-filled texts.
  * @param {HTMLElement} button
  */
 function openDialog(button) {

@@ -2,6 +2,7 @@
 //
 //   data-every    on a region: the seconds between its refreshes, while it is in view and not in use
 //   data-follows  on a region: the id of another, with which it is refreshed whenever that one's data-stamp changes
+//   data-fallback on a region that is a list: what to choose if its choice is gone, in place of the first
 //   data-swap     on a link or a form: the region that shows its result
 //   data-show     on such a link: go to the region afterwards
 
@@ -32,7 +33,8 @@ function replace(region, fresh) {
   region.replaceChildren(...fresh.childNodes);
   unfolded.forEach((id) => document.getElementById(id)?.setAttribute("open", ""));
   if (region instanceof HTMLSelectElement) {
-    region.selectedIndex = Math.max([...region.options].findIndex((option) => option.value === choice), 0);
+    const kept = [...region.options].some((option) => option.value === choice);
+    region.value = (kept ? choice : region.dataset.fallback) ?? region.options[0].value;
   }
   if (hadFocus) {
     region.tabIndex = -1;

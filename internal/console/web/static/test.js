@@ -134,7 +134,7 @@ export function startTest(url, point) {
       }
       if (lines && lines.length > shown) {
         shown = lines.length;
-        const cut = shown === MOST_LINES ? [make("div", "system", `tenon logs --request ${id} has earlier lines.`)] : [];
+        const cut = shown === MOST_LINES ? [make("div", "system", "The command tenon logs has earlier lines.")] : [];
         one("#answer-log").replaceChildren(...cut, ...lines.map((line) => lineOf(line)));
         if (answer && answer.status >= 500) {
           point(lines.map((line) => line.text).join("\n"), digest);
