@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/tenant"
@@ -29,6 +30,9 @@ func (ns *testNamespace) ownCaches(changes ...func(*rest.Config)) *kube.Cluster 
 	cluster.HTTPTriggers = kube.Watch(cluster, &fissionv1.HTTPTrigger{}, ns.name, metav1.ListOptions{})
 	cluster.WatchTriggers = kube.Watch(cluster, &fissionv1.KubernetesWatchTrigger{}, ns.name, metav1.ListOptions{})
 	cluster.Functions = kube.Watch(cluster, &fissionv1.Function{}, ns.name, metav1.ListOptions{})
+	cluster.Versions = kube.Watch(cluster, &fissionv1.FunctionVersion{}, ns.name, metav1.ListOptions{})
+	cluster.Aliases = kube.Watch(cluster, &fissionv1.FunctionAlias{}, ns.name, metav1.ListOptions{})
+	cluster.Settings = kube.Watch(cluster, &tenonv1.FunctionSettings{}, ns.name, metav1.ListOptions{})
 	return cluster
 }
 

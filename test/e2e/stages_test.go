@@ -3,6 +3,7 @@ package e2e
 import (
 	"cmp"
 	"net/url"
+	"strings"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,7 +41,8 @@ func TestAStageHasItsOwnHostAndSecrets(t *testing.T) {
 	u.api("PUT", "/functions/shop/code", object{"code": saysDatabase("two"), "stage": "staging", "timeout": 9}).want(t, 200)
 	host := u.api("GET", "/functions/shop/stages/staging", nil).object(t, 200)["app_url"]
 	u.atHost(host).want(t, 401)
-	u.atHost(host, bearer(u.token)...).want(t, 200, "two test")
+	key := bearer(strings.TrimSpace(sh.run("key", "create", "test")))
+	u.atHost(host, key...).want(t, 200, "two test")
 	u.public("/shop").want(t, 200, "one live")
 
 	contains(t, sh.fails(6, "stage", "set", "shop", "staging", "--secret", "DB_URL-", "-e", "DB_URL=broken", "--public"), "AssertionError")
@@ -77,9 +79,10 @@ func TestARolloutSucceedsOrRollsBackByItself(t *testing.T) {
 		contains(t, sh.run("promote", name, "--revision", "2", "--gradual", "--share", "40", "--interval", "1s"),
 			"revision 2 has 40% of the calls")
 	}
+	key := bearer(strings.TrimSpace(sh.run("key", "create", "test")))
 	preview := u.api("GET", "/functions/good/revisions/2", nil).object(t, 200)["app_url"]
 	testenv.Eventually(t, func() error {
-		u.atHost(preview, bearer(u.token)...).want(t, 200, "new")
+		u.atHost(preview, key...).want(t, 200, "new")
 		return lacks(u.api("GET", "/functions/good/rollout", nil).body, "has had no call", `"share":40`)
 	})
 

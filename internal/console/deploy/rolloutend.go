@@ -101,6 +101,22 @@ func shareOf(alias *fissionv1.FunctionAlias, version string) int {
 	return 0
 }
 
+// Abandoned reports whether the console made a canary for a function that is gone. fn is the function that has that
+// one's name now, or nil.
+func Abandoned(canary *fissionv1.CanaryConfig, fn *fissionv1.Function) bool {
+	uid := canary.Labels[fissionv1.FunctionUIDLabel]
+	return canary.Labels[FunctionLabel] != "" && (fn == nil || uid != string(fn.UID))
+}
+
+// RemoveAbandoned deletes a canary if it is [Abandoned], going by the API server.
+func (o *Objects) RemoveAbandoned(ctx context.Context, t tenant.Tenant, canary *fissionv1.CanaryConfig) error {
+	fn, err := find[fissionv1.Function](ctx, o.Client, t, canary.Labels[FunctionLabel])
+	if err == nil && Abandoned(canary, fn) {
+		_, err = o.deleteExact(ctx, canary)
+	}
+	return err
+}
+
 // RolloutUnsettled reports whether [Objects.SettleRollout] has something to write.
 func (f *Function) RolloutUnsettled() bool {
 	r := f.Rollout()

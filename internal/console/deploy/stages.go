@@ -10,7 +10,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
@@ -98,14 +97,6 @@ func ownedMeta(t tenant.Tenant, f *Function, name string) metav1.ObjectMeta {
 	return meta
 }
 
-// Abandoned reports whether the console made an alias or a canary for a function that is gone. fn is the function that
-// has that one's name now, or nil.
-func Abandoned(obj metav1.Object, fn *fissionv1.Function) bool {
-	labels := obj.GetLabels()
-	uid := labels[fissionv1.FunctionUIDLabel]
-	return labels[FunctionLabel] != "" && uid != "" && (fn == nil || uid != string(fn.UID))
-}
-
 // freeAliasName makes sure that f can create an alias of that name.
 func (w *Writer) freeAliasName(ctx context.Context, t tenant.Tenant, f *Function, name string) error {
 	taken, err := find[fissionv1.FunctionAlias](ctx, w.Client, t, name)
@@ -191,18 +182,6 @@ func aliasChange(f *Function, alias live.Version, pointedAt *fissionv1.FunctionV
 		change.Versions = append(change.Versions, live.Written(pointedAt))
 	}
 	return change
-}
-
-// RemoveAbandoned deletes those of a function's aliases and canaries that are [Abandoned]. They must have been read
-// before the call, so that the Function which it reads is at least as new as they are.
-func (o *Objects) RemoveAbandoned(ctx context.Context, t tenant.Tenant, function string, all []client.Object) error {
-	fn, err := find[fissionv1.Function](ctx, o.Client, t, function)
-	for _, obj := range all {
-		if err == nil && Abandoned(obj, fn) {
-			_, err = o.deleteExact(ctx, obj)
-		}
-	}
-	return err
 }
 
 // createAlias creates an alias of f, and adds it to f.

@@ -5,7 +5,7 @@
 //   - deletes the Packages that no deploy has come back for, and those that one has left when it was cut short;
 //   - makes the Package of a published function again, if that is missing;
 //   - publishes the version of a roll-out that has succeeded, and deletes the alias of any that has ended;
-//   - deletes the stages that a deleted function has left.
+//   - deletes the record of a deleted function's roll-out.
 //
 // So every change of package deploy ends whole or not at all, wherever its console stops. The janitor decides from the
 // caches whether there is work, and asks the API server only then.
@@ -120,7 +120,7 @@ func (j *Janitor) Add(_ context.Context, t tenant.Tenant) error {
 	for _, fn := range j.cluster.Functions.In(t.Name) {
 		j.enqueue(t.Name, fn.Name)
 	}
-	j.enqueueStages(t)
+	j.enqueueRollouts(t)
 	for _, pkg := range j.cluster.Packages.In(t.Name) {
 		j.enqueue(t.Name, pkg.Labels[deploy.FunctionLabel])
 	}
@@ -149,7 +149,7 @@ func (j *Janitor) reconcile(ctx context.Context, key types.NamespacedName) error
 		return j.objects.RemoveUnfinished(ctx, *t, cached.Function)
 	}
 	return errors.Join(
-		j.settleStages(ctx, *t, key.Name, cached),
+		j.settleRollout(ctx, *t, key.Name, cached),
 		j.sweepPackages(ctx, *t, key.Name, cached),
 		j.restoreMirror(ctx, *t, cached),
 	)

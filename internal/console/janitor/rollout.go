@@ -3,11 +3,9 @@ package janitor
 import (
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/base/apierror"
@@ -27,30 +25,20 @@ func (j *Janitor) watchRollouts() {
 	})
 }
 
-// enqueueStages queues the functions that a tenant's aliases and canaries were made for, which may be gone.
-func (j *Janitor) enqueueStages(t tenant.Tenant) {
-	for _, alias := range j.cluster.Aliases.In(t.Name) {
-		j.enqueue(t.Name, alias.Labels[deploy.FunctionLabel])
-	}
+// enqueueRollouts queues the functions that a tenant's canaries were made for, which may be gone.
+func (j *Janitor) enqueueRollouts(t tenant.Tenant) {
 	for _, canary := range j.cluster.Canaries.In(t.Name) {
 		j.enqueue(t.Name, canary.Labels[deploy.FunctionLabel])
 	}
 }
 
-// settleStages deletes the aliases and the canary of a function that is gone, and ends a roll-out that is over.
-func (j *Janitor) settleStages(ctx context.Context, t tenant.Tenant, name string, objects versions.Objects) error {
+// settleRollout ends a roll-out that is over, and deletes the canary of a function that is gone.
+func (j *Janitor) settleRollout(ctx context.Context, t tenant.Tenant, name string, objects versions.Objects) error {
 	canary := j.cluster.Canaries.Get(t.Name, deploy.RolloutName(name))
-	var all []client.Object
-	for _, alias := range objects.Aliases {
-		all = append(all, alias)
+	if canary != nil && deploy.Abandoned(canary, objects.Function) {
+		return j.objects.RemoveAbandoned(ctx, t, canary)
 	}
-	if canary != nil && canary.Labels[deploy.FunctionLabel] == name {
-		all = append(all, canary)
-	}
-	if slices.ContainsFunc(all, func(obj client.Object) bool { return deploy.Abandoned(obj, objects.Function) }) {
-		return j.objects.RemoveAbandoned(ctx, t, name, all)
-	}
-	if len(all) == 0 || objects.Function == nil {
+	if objects.Function == nil {
 		return nil
 	}
 	f := &deploy.Function{
