@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"net/http"
 	"strconv"
 
@@ -143,7 +142,7 @@ func rolloutOf(r *deploy.Rollout) *api.Rollout {
 	}
 	spec := &r.Canary.Spec
 	return &api.Rollout{
-		State: r.State, From: r.From, To: r.To, Share: r.Share, Message: cmp.Or(r.Message, "It has begun."),
+		State: r.State, From: r.From, To: r.To, Share: r.Share, Message: r.Message,
 		Step: spec.WeightIncrement, Interval: spec.Duration, MaxErrors: spec.FailureThreshold,
 		StartedAt: r.Canary.CreationTimestamp.UTC(),
 	}

@@ -15,7 +15,8 @@ import (
 
 // saysDatabase is Python that answers with a word and $DB_URL, and does not load if that is "broken".
 func saysDatabase(word string) string {
-	return "import os\nassert os.environ['DB_URL'] != 'broken'\ndef main(event, context):\n    return '" + word + " ' + os.environ['DB_URL']\n"
+	return "import os\nassert os.environ['DB_URL'] != 'broken'\n" +
+		"def main(event, context):\n    return '" + word + " ' + os.environ['DB_URL']\n"
 }
 
 // atHost calls the root of an app_url.
@@ -101,7 +102,7 @@ func TestARolloutSucceedsOrRollsBackByItself(t *testing.T) {
 	waiting.await(t, "revision 2 of good has succeeded")
 	hasFields(t, u.function("good"), object{"revision": 2, "rollout.share": 100})
 	hasFields(t, u.function("bad"), object{"revision": 1, "rollout.share": 0})
-	contains(t, sh.fails(6, "rollout", "status", "bad", "--wait"), `calls to "bad-v2" failed`)
+	contains(t, sh.fails(6, "rollout", "status", "bad", "--wait"), "calls to revision 2 failed")
 	testenv.Eventually(t, func() error { return u.public("/bad").is(200, "old") })
 
 	sh.run("promote", "bad", "--revision", "2", "--gradual", "--share", "100", "--interval", "1h")

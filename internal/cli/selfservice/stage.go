@@ -91,7 +91,7 @@ func setStageCommand() *cobra.Command {
 	})
 }
 
-// assignments parses the values of a flag, each NAME=VALUE or NAME-, which gives nil. what is the flag's word for VALUE.
+// assignments parses a flag's values, each NAME=VALUE, or NAME- for nil. what is the flag's word for VALUE.
 func assignments(flag, what string, texts []string) (map[string]*string, error) {
 	all := map[string]*string{}
 	for _, text := range texts {

@@ -171,8 +171,8 @@ func (w *Writer) CancelRollout(ctx context.Context, t tenant.Tenant, name string
 	return r, err
 }
 
-// keepOldVersion cancels the roll-out that shares f's calls, for a request that wants production to have the version that
-// is published. It fails with a conflict if the roll-out has succeeded first.
+// keepOldVersion cancels the roll-out that shares f's calls, for a request that wants production to have the version
+// that is published. It fails with a conflict if the roll-out has succeeded first.
 func (w *Writer) keepOldVersion(ctx context.Context, t tenant.Tenant, f *Function, why string) (*Function, error) {
 	after, err := w.stopRollout(ctx, t, f.Name, why)
 	if err != nil {
@@ -188,8 +188,8 @@ func (w *Writer) keepOldVersion(ctx context.Context, t tenant.Tenant, f *Functio
 // rollingOut reports whether a roll-out of the console's shares production's calls.
 func (f *Function) rollingOut() bool { return f.rolloutAlias() != nil && f.Objects().Rollout() != nil }
 
-// stopRollout cancels a roll-out that is under way, or completes it if its canary has succeeded. It returns the function
-// as it is then.
+// stopRollout cancels a roll-out that is under way, or completes it if its canary has succeeded. It returns the
+// function as it is then.
 func (w *Writer) stopRollout(ctx context.Context, t tenant.Tenant, name, why string) (f *Function, err error) {
 	var alias live.Version
 	err = w.withTenantLock(ctx, t, func(ctx context.Context) (err error) {

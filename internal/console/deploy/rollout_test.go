@@ -52,6 +52,7 @@ func served(t *testing.T, w *Writer) string {
 func TestHowARolloutEnds(t *testing.T) {
 	type step = func(*testing.T, *Writer) error
 	succeed := endCanary(fissionv1.CanarySucceeded, "Succeeded", "f-v2")
+	fail := endCanary(fissionv1.CanaryFailed, fissionv1.CanaryRolledBack, "f-v1")
 	cancel := func(t *testing.T, w *Writer) error {
 		_, err := w.CancelRollout(t.Context(), shop, "f")
 		return err
@@ -70,7 +71,7 @@ func TestHowARolloutEnds(t *testing.T) {
 		served []string
 	}{
 		"success":                        {[]step{succeed}, RolloutSucceeded, []string{"2"}},
-		"too many errors":                {[]step{endCanary(fissionv1.CanaryFailed, "RolledBack", "f-v1")}, RolloutRolledBack, []string{"1"}},
+		"errors":                         {[]step{fail}, RolloutRolledBack, []string{"1"}},
 		"finished":                       {[]step{rollOut, publish(2)}, RolloutSucceeded, []string{"2"}},
 		"cancelled twice":                {[]step{cancel, cancel}, RolloutCancelled, []string{"1"}},
 		"a rollback":                     {[]step{rollBack}, RolloutCancelled, []string{"1"}},

@@ -2,9 +2,12 @@ package deploy
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	tenonv1 "github.com/tenon-faas/tenon/api/tenon/v1"
@@ -52,9 +55,8 @@ func (f *Function) Rollout() *Rollout {
 		return nil
 	}
 	spec, condition := &canary.Spec, canary.Condition()
-	r := &Rollout{
-		Canary: canary, Message: condition.Message, From: sequenceIn(spec.OldFunction), To: sequenceIn(spec.NewFunction),
-	}
+	r := &Rollout{Canary: canary, From: sequenceIn(spec.OldFunction), To: sequenceIn(spec.NewFunction)}
+	r.Message = r.retold(condition)
 	objects, alias := f.Objects(), f.rolloutAlias()
 	published := f.Annotations[tenonv1.VersionAnnotation]
 	startsBy := canary.CreationTimestamp.Add(rolloutStartTime)
@@ -83,6 +85,21 @@ func (f *Function) Rollout() *Rollout {
 		r.Share = fissionv1.FullWeight
 	}
 	return r
+}
+
+// retold returns the canary's condition in the console's terms, which are revisions and shares.
+func (r *Rollout) retold(condition metav1.Condition) string {
+	switch condition.Reason {
+	case "", "Progressing":
+		return fmt.Sprintf("The calls of revision %d are judged every %s.", r.To, r.Canary.Spec.Duration)
+	case "WaitingForCalls":
+		return fmt.Sprintf("Revision %d has had no call to judge it by, so the next step waits.", r.To)
+	case "Succeeded":
+		return fmt.Sprintf("Revision %d has got all calls.", r.To)
+	}
+	terms := strings.NewReplacer(
+		strconv.Quote(r.Canary.Spec.NewFunction), fmt.Sprint("revision ", r.To), "at a weight of", "at a share of")
+	return terms.Replace(condition.Message)
 }
 
 // sequenceIn returns the number in a version's name, since the record of a roll-out outlasts its versions.

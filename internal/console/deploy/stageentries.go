@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// trialSuffix ends the name of the entry under which a stage's next variables are loaded. No alias has that name, so
-	// no call reaches them.
+	// trialSuffix ends the name of the entry under which a stage's next variables are loaded. No alias has that name,
+	// so no call reaches them.
 	trialSuffix = ".trial"
 	// maxEntries is the limit of the schema: each stage may have a trial.
 	maxEntries = 2 * maxStages
@@ -75,7 +75,8 @@ func checkEntrySizes(entries []tenonv1.Stage, written string) error {
 		}
 	}
 	if size > maxStageEnvironment {
-		return apierror.Invalid("the variables of a function's stages can have %d KiB together; use secrets for the rest",
+		return apierror.Invalid(
+			"the variables of a function's stages can have %d KiB together; use secrets for the rest",
 			maxStageEnvironment>>10)
 	}
 	return nil

@@ -66,7 +66,8 @@ func TestAStageNeverHasProductionsVariablesOrAnotherRevisionsAccess(t *testing.T
 			if err := tt.change(t, w); err != nil && !errors.Is(err, deploytest.ErrDead) {
 				t.Fatal(err)
 			}
-			if died = api.Revive(); died && states[len(states)-1] != tt.states[len(tt.states)-1] {
+			died = api.Revive()
+			if died && states[len(states)-1] != tt.states[len(tt.states)-1] {
 				testenv.Must(t, tt.change(t, w))
 			}
 			testenv.Equal(t, fmt.Sprint(name, ", sent again after ", writes, " writes"), slices.Compact(states), tt.states)

@@ -115,7 +115,7 @@ func (r *rollout) progress(w *window, current weights) kube.Verdict {
 	return kube.Verdict{Ready: true, Reason: "Progressing", Message: message}
 }
 
-// step moves one increment of weight to the new function or version. seen are the calls of the window that has just ended.
+// step moves one increment of weight to the new code. seen are the calls of the window that has just ended.
 func (r *rollout) step(ctx context.Context, from weights, seen Counts) error {
 	spec := &r.canary.Spec
 	to := from.stepped(spec.WeightIncrement)
