@@ -32,9 +32,11 @@ func TestAFullDisk(t *testing.T) {
 	greedy, modest := s.user(t), s.user(t)
 
 	// A tenant cannot fill the disk with small zips that unpack to a large size.
-	bomb := testenv.Zip(t, map[string]string{"main.py": pythonSays("big"), "zeros": strings.Repeat("0", 70<<20)})
-	create(greedy, "first", bomb).want(t, 201)
-	greedy.upload("POST", "/functions", bomb, "name", "second", "language", "python", "no_check", "true").want(t, 201)
+	bomb := func(filler string) []byte { // equal archives would share one unpacked copy
+		return testenv.Zip(t, map[string]string{"main.py": pythonSays("big"), "filler": strings.Repeat(filler, 70<<20)})
+	}
+	create(greedy, "first", bomb("0")).want(t, 201)
+	greedy.upload("POST", "/functions", bomb("1"), "name", "second", "language", "python", "no_check", "true").want(t, 201)
 	greedy.fn("/first").want(t, 200, "big")
 	contains(t, greedy.fn("/second").body, "disk is full")
 	ready().want(t, 200)

@@ -220,7 +220,7 @@ func TestAWatchAndParkedEventsOutlastARestart(t *testing.T) {
 func TestAStrangersStoredCallRunsNoCodeThatIsPrivate(t *testing.T) {
 	t.Parallel()
 	u := shared(t).user(t)
-	u.setOwnPlanAndWait(object{"async": object{"tries": 10, "backoff": "10ms"}})
+	u.setOwnPlanAndWait(object{"async": object{"tries": 4, "backoff": "10ms"}})
 	neverLoads := "import time\nprint('loading')\ntime.sleep(2)\n"
 	u.addFunction("f", "python", neverLoads, object{"public": true, "public_async": true, "no_check": true})
 	id, location := fetch(t.Context(), "GET", u.srv.router+u.prefix+"/f", nil, prefer, respondAsync).accepted(t)
