@@ -133,7 +133,8 @@ func meteringPaths() []string {
 // requestLogPaths are the same for request ids and the request log. The time of NATS counts for both.
 func requestLogPaths() []string {
 	return []string{
-		"/internal/record/requests", "/internal/router/requestlog.go", "/internal/call/invoke/requestid.go", "/nats-io/",
+		"/internal/record/requests", "/internal/router/requestlog.go", "/internal/call/invoke/requestid.go",
+		"/nats-io/",
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/kube"
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/console/versioning"
 )
 
 const (
@@ -25,8 +26,6 @@ const (
 	catchUpTime = 100 * time.Millisecond
 	// lookupTimeout bounds a lookup in another process.
 	lookupTimeout = time.Second
-	// Up to fewObjects, a list costs no more than a request to the leader, and does not depend on there being one.
-	fewObjects = 50
 	// maxLookup bounds the bytes of a query, and of its answer.
 	maxLookup = 1 << 20
 )
@@ -50,6 +49,8 @@ func NewCacheIndex(c *kube.Cluster) *CacheIndex {
 		triggersByFunction: lookupIn(c.HTTPTriggers, c.HTTPTriggersByFunction()),
 		triggersByRoute:    lookupIn(c.HTTPTriggers, byRoute),
 		timersByFunction:   lookupIn(c.TimeTriggers, timers),
+		versionsByFunction: lookupIn(c.Versions, c.VersionsByFunction()),
+		aliasesByFunction:  lookupIn(c.Aliases, c.AliasesByFunction()),
 	}}
 }
 
@@ -124,7 +125,7 @@ type RemoteIndex struct {
 
 // Lookup implements [Index].
 func (r RemoteIndex) Lookup(ctx context.Context, q Query) (names []string, ok bool) {
-	if q.Count <= fewObjects {
+	if q.Count <= versioning.FewObjects { // a list costs no more, and does not depend on there being a leader
 		return nil, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)

@@ -70,6 +70,12 @@ func (l listingIndex) Lookup(ctx context.Context, q Query) ([]string, bool) {
 		return namesOf(l.PackagesOf(ctx, shop, q.Key))
 	case triggersByFunction:
 		return namesOf(l.triggersOf(ctx, shop, q.Key))
+	case versionsByFunction:
+		var list fissionv1.FunctionVersionList
+		err := l.Client.List(ctx, &list, client.MatchingLabels{fissionv1.FunctionNameLabel: q.Key})
+		return namesOf(list.Items, err)
+	case aliasesByFunction:
+		return nil, true
 	case triggersByRoute:
 		return namesOf(l.triggersAt(ctx, shop, q.Key, q.Written))
 	}
@@ -78,7 +84,7 @@ func (l listingIndex) Lookup(ctx context.Context, q Query) ([]string, bool) {
 
 func TestAChangeReadsNoneOfTheOtherFunctions(t *testing.T) {
 	reads := map[int][]int64{}
-	for _, others := range []int{20, 200} {
+	for _, others := range []int{60, 200} {
 		w, api := newWriter(t)
 		plans := plan.Builtin(0)
 		plans[plan.Standard].Quotas = plan.Quotas{Functions: 1000, Packages: 1000, HTTPTriggers: 1000}
@@ -89,6 +95,8 @@ func TestAChangeReadsNoneOfTheOtherFunctions(t *testing.T) {
 				&fissionv1.Function{ObjectMeta: labelledMeta(shop, name, name)},
 				&fissionv1.Package{ObjectMeta: labelledMeta(shop, name, name)},
 				&fissionv1.TimeTrigger{ObjectMeta: objectMeta(shop, name)}, newTrigger(shop, name),
+				&fissionv1.FunctionVersion{ObjectMeta: objectMeta(shop, name)},
+				&fissionv1.FunctionAlias{ObjectMeta: objectMeta(shop, name)},
 			} {
 				testenv.Must(t, api.Create(t.Context(), obj))
 			}
@@ -107,7 +115,7 @@ func TestAChangeReadsNoneOfTheOtherFunctions(t *testing.T) {
 			t.Errorf("of %d other Packages, %d are left", others, len(packages.Items))
 		}
 	}
-	if !slices.Equal(reads[20], reads[200]) {
+	if !slices.Equal(reads[60], reads[200]) {
 		t.Errorf("objects read by a create, two updates and a delete, by the number of other functions: %v", reads)
 	}
 }

@@ -42,7 +42,13 @@ func (w *Writer) load(ctx context.Context, t tenant.Tenant, key versions.Key) er
 		return ctx.Err()
 	case failed:
 		return unfit("the code does not load", reasonIn(failure), failure.File, failure.Line, failure.Error())
-	case errors.Is(err, lease.ErrQuota), errors.Is(err, lease.ErrTenant):
+	case errors.Is(err, lease.ErrQuota):
+		return &apierror.Error{
+			Status: http.StatusForbidden, Cause: err,
+			Message: "no instance could be started to load the code, so nothing has changed; " +
+				"send it again when there are fewer calls, or skip the load with no_check: " + err.Error(),
+		}
+	case errors.Is(err, lease.ErrTenant):
 		return &apierror.Error{Status: http.StatusForbidden, Cause: err, Message: err.Error()}
 	}
 	return &apierror.Error{
@@ -52,14 +58,14 @@ func (w *Writer) load(ctx context.Context, t tenant.Tenant, key versions.Key) er
 	}
 }
 
-// check is load for a change of f. A tenant at its limits must still be able to update, so there the change goes on,
-// and f.Unchecked says why.
+// check is load for a change of f. A tenant that is over a monthly cap has no calls that the change could break, so
+// there it goes on, and f.Unchecked says why.
 func (w *Writer) check(ctx context.Context, t tenant.Tenant, f *Function, key versions.Key, noCheck bool) error {
 	if noCheck {
 		return nil
 	}
 	err := w.load(ctx, t, key)
-	if apierror.HasStatus(err, http.StatusForbidden) {
+	if errors.Is(err, lease.ErrTenant) {
 		f.Unchecked = "the code has not been loaded, since " + err.Error()
 		return nil
 	}
@@ -80,10 +86,14 @@ func (w *Writer) checkVersion(
 
 // excuseOutage lets a change go on although no instance could be started for it. It returns any other error.
 func (f *Function) excuseOutage(err error) error {
-	if !apierror.HasStatus(err, http.StatusServiceUnavailable) {
+	switch {
+	case errors.Is(err, lease.ErrQuota):
+		f.Unchecked = "the code has not been loaded, since the tenant's quota has no room for another instance"
+	case apierror.HasStatus(err, http.StatusServiceUnavailable):
+		f.Unchecked = "the code has not been loaded, since no instance could be started in time"
+	default:
 		return err
 	}
-	f.Unchecked = "the code has not been loaded, since no instance could be started in time"
 	return nil
 }
 

@@ -58,7 +58,7 @@ type Objects struct {
 }
 
 func (o *Objects) store() *versioning.Store {
-	return &versioning.Store{Client: o.Client, Archives: o.Archives, Observers: o.Observers}
+	return &versioning.Store{Client: o.Client, Archives: o.Archives, Observers: o.Observers, Index: o}
 }
 
 // detach returns a context for writes, which goes on after the caller has hung up.

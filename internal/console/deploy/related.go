@@ -11,6 +11,7 @@ import (
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
 	"github.com/tenon-faas/tenon/internal/call/live"
+	"github.com/tenon-faas/tenon/internal/console/versioning"
 	"github.com/tenon-faas/tenon/internal/tenant"
 	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
@@ -52,7 +53,25 @@ const (
 	triggersByFunction = "HTTP triggers by function"
 	triggersByRoute    = "HTTP triggers by route"
 	timersByFunction   = "time triggers by function"
+	versionsByFunction = "versions by function"
+	aliasesByFunction  = "aliases by function"
 )
+
+// NamesOf implements [versioning.Index].
+func (o *Objects) NamesOf(ctx context.Context, namespace, function string, kind quota.Kind) ([]string, bool) {
+	count, err := o.Count(ctx, tenant.Tenant{Name: namespace}, kind)
+	switch {
+	case err == nil && count == 0:
+		return nil, true
+	case err != nil, count <= versioning.FewObjects:
+		return nil, false
+	}
+	q := Query{Namespace: namespace, Relation: aliasesByFunction, Key: function, Count: count}
+	if kind.Kind == quota.Versions().Kind {
+		q.Relation = versionsByFunction
+	}
+	return o.Index.Lookup(ctx, q)
+}
 
 // functionsOf returns the Functions that run a Package. For written, which may be zero, see [Query].
 func (o *Objects) functionsOf(

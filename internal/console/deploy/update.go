@@ -267,7 +267,7 @@ func (d *deployment) versionFor(
 	}
 	writing, cancel := detach(ctx)
 	defer cancel()
-	if v, err = d.w.store().Create(writing, f.Function, draft); err != nil {
+	if v, err = d.w.store().Create(writing, f.Objects(), draft); err != nil {
 		return nil, false, err
 	}
 	d.made = append(d.made, v)

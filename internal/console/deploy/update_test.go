@@ -130,18 +130,24 @@ func TestALoadThatCannotBeTried(t *testing.T) {
 	refuse := func(err error) {
 		w.Loader = deploytest.Loader(func(context.Context, versions.Key) error { return err })
 	}
-	for i, limit := range []error{fmt.Errorf("%w: pods", lease.ErrQuota), lease.ErrTenant} {
-		refuse(limit)
-		f, err := w.Replace(t.Context(), shop, "f", Code{Text: fmt.Sprint(i)}, Changes{})
-		testenv.Must(t, err)
-		testenv.Equal(t, "the warning", f.Unchecked, "the code has not been loaded, since "+limit.Error())
-	}
-	refuse(lease.ErrTimeout)
-	wantStatus(t, replace(t, w), http.StatusServiceUnavailable, "no_check")
-	f, err := w.Rollback(t.Context(), shop, "f", 0, Terms{})
+	refuse(lease.ErrTenant)
+	f, err := w.Replace(t.Context(), shop, "f", Code{Text: "while capped"}, Changes{})
 	testenv.Must(t, err)
-	testenv.Equal(t, "a rollback says that it is unchecked", f.Unchecked != "" && !f.Loaded, true)
-	wantKept(t, w, "1 [2] 3")
+	testenv.Equal(t, "the warning", f.Unchecked, "the code has not been loaded, since "+lease.ErrTenant.Error())
+
+	for status, cause := range map[int]error{
+		http.StatusForbidden:          fmt.Errorf("%w: pods", lease.ErrQuota),
+		http.StatusServiceUnavailable: lease.ErrTimeout,
+	} {
+		refuse(cause)
+		wantStatus(t, replace(t, w), status, "no_check")
+		wantKept(t, w, "1 [2]")
+		for _, revision := range []int{1, 2} {
+			f, err = w.Rollback(t.Context(), shop, "f", revision, Terms{})
+			testenv.Must(t, err)
+			testenv.Equal(t, "a rollback says that it is unchecked", f.Unchecked != "" && !f.Loaded, true)
+		}
+	}
 }
 
 func TestChangesDuringALoad(t *testing.T) {

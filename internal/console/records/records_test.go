@@ -21,6 +21,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/lifecycle"
 	"github.com/tenon-faas/tenon/internal/base/pki"
 	"github.com/tenon-faas/tenon/internal/call/async"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/record/audit"
 	"github.com/tenon-faas/tenon/internal/record/usage"
 	"github.com/tenon-faas/tenon/internal/store/stream"
@@ -234,7 +235,7 @@ func TestStoredCallsAreCarriedOnce(t *testing.T) {
 	var ids []string
 	for _, size := range []int{0, 10, 5000, 256 << 10, 700_000} {
 		request := httptest.NewRequest(http.MethodPost, "/f", bytes.NewReader(bytes.Repeat([]byte{0xff}, size)))
-		submission := async.Submission{Request: request, Body: request.Body, Function: "f"}
+		submission := async.Submission{Request: request, Body: request.Body, Ref: versions.Ref{Function: "f"}}
 		call, err := a.calls.Accept(t.Context(), acme("a"), submission)
 		testenv.Must(t, err)
 		ids = append(ids, call.ID)

@@ -19,6 +19,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/base/work"
 	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 const (
@@ -88,6 +89,7 @@ func NewController(opts Options) *Controller {
 		migrationRate: rate.NewLimiter(migrationsPerSecond, migrationsPerSecond),
 		delayed:       map[types.NamespacedName]map[string]delay{},
 	}
+	c.store.Index = c
 	c.queue = work.NewQueue(work.Options{Workers: workers, Log: opts.Log}, c.reconcile)
 	c.migrations = work.NewQueue(work.Options{Workers: workers, Log: opts.Log}, c.migrate)
 	c.cache.OnChange(c.enqueue)
@@ -156,6 +158,18 @@ func (c *Controller) enqueueAll(namespace string) {
 			c.enqueue(namespace, function)
 		}
 	}
+}
+
+// NamesOf implements [Index] with the cache of versions, for a namespace that has many. Aliases are always listed,
+// since the version of one that the cache lacked would be pruned.
+func (c *Controller) NamesOf(_ context.Context, namespace, function string, kind quota.Kind) (names []string, ok bool) {
+	if kind.Kind != quota.Versions().Kind || len(c.cluster.Versions.In(namespace)) <= FewObjects {
+		return nil, false
+	}
+	for _, v := range c.cache.Get(namespace, function).Versions {
+		names = append(names, v.Name)
+	}
+	return names, true
 }
 
 // Run works until ctx ends.

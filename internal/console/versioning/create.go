@@ -41,13 +41,9 @@ type Draft struct {
 	at       metav1.Time
 }
 
-// Create makes the next version of fn. It publishes nothing.
-func (s *Store) Create(ctx context.Context, fn *fissionv1.Function, d Draft) (*fissionv1.FunctionVersion, error) {
-	o := versions.Objects{Function: fn}
-	if err := s.list(ctx, fn.Namespace, fn.Name, &o); err != nil {
-		return nil, err
-	}
-	return s.createFrom(ctx, fn, d, nextSequence(o))
+// Create makes the next version of a function whose objects have just been read. It publishes nothing.
+func (s *Store) Create(ctx context.Context, o versions.Objects, d Draft) (*fissionv1.FunctionVersion, error) {
+	return s.createFrom(ctx, o.Function, d, nextSequence(o))
 }
 
 // createFrom gives the version the first free number from sequence on. The name decides between racing writers.

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	fissionv1 "github.com/tenon-faas/tenon/api/fission/v1"
+	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
@@ -16,7 +17,7 @@ func TestRacingCreatesTakeANumberEach(t *testing.T) {
 	var all sync.WaitGroup
 	for range 8 {
 		all.Go(func() {
-			if _, err := w.store.Create(t.Context(), w.fn, Draft{Snapshot: w.fn.Spec}); err != nil {
+			if _, err := w.store.Create(t.Context(), versions.Objects{Function: w.fn}, Draft{Snapshot: w.fn.Spec}); err != nil {
 				t.Error(err)
 			}
 		})
@@ -49,7 +50,7 @@ func TestAFunctionMadeAgainStartsAtOne(t *testing.T) {
 	testenv.Equal(t, "the versions that it inherits", w.versionNames(), "")
 	testenv.Equal(t, "its first", w.deploy("of the second").Name, "f-v1")
 
-	if _, err := w.store.Create(t.Context(), first, Draft{}); !apierrors.IsConflict(err) {
+	if _, err := w.store.Create(t.Context(), versions.Objects{Function: first}, Draft{}); !apierrors.IsConflict(err) {
 		t.Errorf("a late deploy of the first function: %v", err)
 	}
 	testenv.Equal(t, "the code", w.text(w.read().Versions[0].Spec.Code.Deployment), "of the second")

@@ -110,7 +110,7 @@ func (w *world) text(blob *fissionv1.Blob) string {
 func (w *world) deploy(code string) *fissionv1.FunctionVersion {
 	w.t.Helper()
 	draft := Draft{Snapshot: w.fn.Spec, Code: &fissionv1.VersionCode{Deployment: w.put(code)}, Environment: w.env}
-	v, err := w.store.Create(w.t.Context(), w.read().Function, draft)
+	v, err := w.store.Create(w.t.Context(), w.read(), draft)
 	testenv.Must(w.t, err)
 	return v
 }

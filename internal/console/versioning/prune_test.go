@@ -89,7 +89,7 @@ func TestAVersionOfFissionsCLITakesItsPackageAlong(t *testing.T) {
 	w := newWorld(t)
 	draft := Draft{Snapshot: w.fn.Spec, auto: true}
 	draft.Snapshot.Package.PackageRef.Name = "f-v1-pkg"
-	v, err := w.store.Create(t.Context(), w.fn, draft)
+	v, err := w.store.Create(t.Context(), w.read(), draft)
 	testenv.Must(t, err)
 	snapshot := &fissionv1.Package{ObjectMeta: named("f-v1-pkg")}
 	snapshot.OwnerReferences = []metav1.OwnerReference{fissionv1.OwnerReference("FunctionVersion", v.Name, v.UID)}

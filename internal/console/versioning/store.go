@@ -21,6 +21,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/call/versions"
 	"github.com/tenon-faas/tenon/internal/store/blobs"
 	"github.com/tenon-faas/tenon/internal/tenant"
+	"github.com/tenon-faas/tenon/internal/tenant/quota"
 )
 
 // Archives is the storage of code.
@@ -36,6 +37,15 @@ type Observers interface {
 	Await(ctx context.Context, change live.Change) bool
 }
 
+// FewObjects is how many objects of a kind are listed faster than those of one function are looked up and read.
+const FewObjects = 50
+
+// Index spares a Store the list of a namespace's versions or aliases, which costs more the more it has.
+type Index interface {
+	// NamesOf suggests which objects of a kind are a function's. If it returns false, the Store lists them.
+	NamesOf(ctx context.Context, namespace, function string, kind quota.Kind) (names []string, ok bool)
+}
+
 // Store reads and writes a function's versions. It keeps no state.
 type Store struct {
 	// Client reads from the API server, and not from a cache.
@@ -43,6 +53,8 @@ type Store struct {
 	Archives Archives
 	// Observers are needed only by Adopt.
 	Observers Observers
+	// Index may be nil.
+	Index Index
 }
 
 // Read returns a function's objects, with its versions by sequence. It leaves out the versions of an earlier function
@@ -85,6 +97,9 @@ func (s *Store) list(ctx context.Context, namespace, function string, o *version
 }
 
 func (s *Store) versionsOf(ctx context.Context, namespace, function string) ([]*fissionv1.FunctionVersion, error) {
+	if names, ok := s.namesOf(ctx, namespace, function, quota.Versions()); ok {
+		return findAll[fissionv1.FunctionVersion](ctx, s.Client, namespace, names)
+	}
 	var list fissionv1.FunctionVersionList
 	labels := client.MatchingLabels{fissionv1.FunctionNameLabel: function}
 	err := s.Client.List(ctx, &list, client.InNamespace(namespace), labels)
@@ -93,10 +108,21 @@ func (s *Store) versionsOf(ctx context.Context, namespace, function string) ([]*
 
 // aliasesOf goes by the spec, since an alias that kubectl has made need have no label.
 func (s *Store) aliasesOf(ctx context.Context, namespace, function string) ([]*fissionv1.FunctionAlias, error) {
+	others := func(alias *fissionv1.FunctionAlias) bool { return alias.Spec.FunctionName != function }
+	if names, ok := s.namesOf(ctx, namespace, function, quota.Aliases()); ok {
+		found, err := findAll[fissionv1.FunctionAlias](ctx, s.Client, namespace, names)
+		return slices.DeleteFunc(found, others), err
+	}
 	var list fissionv1.FunctionAliasList
 	err := s.Client.List(ctx, &list, client.InNamespace(namespace))
-	others := func(alias *fissionv1.FunctionAlias) bool { return alias.Spec.FunctionName != function }
 	return slices.DeleteFunc(pointers(list.Items), others), err
+}
+
+func (s *Store) namesOf(ctx context.Context, namespace, function string, kind quota.Kind) ([]string, bool) {
+	if s.Index == nil {
+		return nil, false
+	}
+	return s.Index.NamesOf(ctx, namespace, function, kind)
 }
 
 // complete adds the versions that the pointers name and the list lacked, because they are newer than it or have no
@@ -151,6 +177,22 @@ func find[T any, P object[T]](ctx context.Context, c client.Reader, namespace, n
 		return nil, client.IgnoreNotFound(err)
 	}
 	return obj, nil
+}
+
+// findAll returns those of the named objects that exist.
+func findAll[T any, P object[T]](ctx context.Context, c client.Reader, namespace string, names []string) ([]P, error) {
+	const atOnce = 8
+	found := make([]P, len(names))
+	var reads errgroup.Group
+	reads.SetLimit(atOnce)
+	for i, name := range names {
+		reads.Go(func() (err error) {
+			found[i], err = find[T, P](ctx, c, namespace, name)
+			return err
+		})
+	}
+	err := reads.Wait()
+	return slices.DeleteFunc(found, func(obj P) bool { return obj == nil }), err
 }
 
 func pointers[T any](items []T) []*T {

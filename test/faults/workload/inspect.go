@@ -68,7 +68,8 @@ func (w *Workload) archiveOf(ctx context.Context, fn *fissionv1.Function) (fissi
 		return version.Spec.Code.Deployment.Archive(), nil
 	}
 	var pkg fissionv1.Package
-	err := w.target.Kube.Get(ctx, client.ObjectKey{Namespace: fn.Namespace, Name: fn.Spec.Package.PackageRef.Name}, &pkg)
+	key := client.ObjectKey{Namespace: fn.Namespace, Name: fn.Spec.Package.PackageRef.Name}
+	err := w.target.Kube.Get(ctx, key, &pkg)
 	return pkg.Spec.Deployment, err
 }
 
