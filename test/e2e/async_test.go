@@ -122,7 +122,9 @@ func TestAStoredCallArrivesAsADirectOneWould(t *testing.T) {
 		equal(t, "the id and try", stored.Headers["x-fission-call-id"]+" "+stored.Headers["x-fission-call-try"], id+" 1")
 		equal(t, "the trace", stored.Headers["traceparent"][:36], trace[:36])
 		omits(t, string(asJSON(stored)), "tenon_", "forged")
-		for _, name := range []string{"x-fission-call-id", "x-fission-call-try", "traceparent", "content-length", "transfer-encoding"} {
+		for _, name := range []string{
+			"x-fission-call-id", "x-fission-call-try", "x-fission-request-id", "traceparent", "content-length", "transfer-encoding",
+		} {
 			delete(direct.Headers, name)
 			delete(stored.Headers, name)
 		}

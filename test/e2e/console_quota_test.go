@@ -204,6 +204,7 @@ func TestConsoleOfASuspendedTenant(t *testing.T) {
 	u.label(tenant.SuspendedLabel, "true")
 	u.awaitEverywhere(func(status tenant.Status) error { return same("the phase", status.Phase, tenant.Suspended) })
 	testenv.Eventually(t, func() error { return same("the timer", state(), "Suspended") })
+	testenv.Eventually(t, func() error { return lacks(u.api("GET", "/ns/status", nil).body, `"phase":"suspended"`) })
 	last := fmt.Sprint(trigger.Status.LastRun)
 	end := time.Now().Add(2 * time.Second)
 	u.expire("brief", time.Now())

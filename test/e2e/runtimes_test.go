@@ -37,7 +37,7 @@ func checkForms(t *testing.T, ns *testNamespace, language string, forms []form) 
 				name: name, language: language, code: f.code, entry: f.entry, spec: func(f *functionSpec) { f.IdleTimeout = new(0) },
 			})
 			a := ns.do("POST", "/"+name+"/sub?t=1&t=2", strings.NewReader(`{"n":1}`),
-				"Content-Type", "application/json", "X-Auth-Token", ns.token())
+				"Content-Type", "application/json", "Accept", "text/plain", "X-Auth-Token", ns.token())
 			var headers strings.Builder
 			_ = a.header.Write(&headers)
 			a.body = headers.String() + a.body
