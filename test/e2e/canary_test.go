@@ -287,6 +287,8 @@ func TestACanaryMovesAnAlias(t *testing.T) {
 		return string(asJSON(alias.Spec))
 	}
 	equal(t, "the alias before any call", stored(), `{"functionName":"shop","version":"shop-v1","weight":0,"secondaryVersion":"shop-v2"}`)
-	testenv.Eventually(t, func() error { return cmp.Or(u.fn("/live").is(200, "new"), u.canaryIs("live", "succeeded", "Succeeded")) })
+	testenv.Eventually(t, func() error {
+		return cmp.Or(u.fn("/live").is(200, "new"), u.canaryIs("live", "succeeded", "Succeeded"))
+	})
 	equal(t, "the alias", stored(), `{"functionName":"shop","version":"shop-v2"}`)
 }

@@ -6,16 +6,6 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// awaitState returns the function once it is in a state.
-func (u *user) awaitState(name, state string) (f object) {
-	u.t.Helper()
-	testenv.Eventually(u.t, func() error {
-		f = u.function(name)
-		return differs(f, object{"state": state})
-	})
-	return f
-}
-
 func TestConsoleKeepsOldCodePrivateWhenTheBuildFails(t *testing.T) {
 	t.Parallel()
 	u := sharedPlain(t).user(t)

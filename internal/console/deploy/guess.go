@@ -12,7 +12,7 @@ import (
 	"github.com/tenon-faas/tenon/internal/store/unzip"
 )
 
-// AnyLanguage, as the language of a new function, has it guessed from the zip's files.
+// AnyLanguage has the language of a new function guessed from the zip's files.
 const AnyLanguage = "auto"
 
 // languageOf returns the language of a source file, or "".
