@@ -145,9 +145,9 @@ func fissionFunctions(u *fissionUser) {
 	u.awaitFunction("f", "Deployed")
 	u.await("/"+u.name, 200, "printed")
 	u.awaitPrinted("fn test --name f --query out=from-the-cli", "printed")
-	u.awaitPrinted("fn log --name f", "imported\nfrom-the-cli\n")
+	u.awaitPrinted("fn log --name f", "imported\nfrom-the-cli") // in a pod's log, the call's id follows
 	u.awaitPrinted("fn pods --name f", "Running", "poolmgr", "false")
-	u.awaitPrinted("fn test --name f --query throw=a-bad-day", "500", "Container: node", "from-the-cli\n", "Error: a-bad-day")
+	u.awaitPrinted("fn test --name f --query throw=a-bad-day", "500", "Container: node", "from-the-cli", "Error: a-bad-day")
 	contains(t, u.table("fn list"), "f node poolmgr")
 	equal(t, "the code", u.run("fn get --name f"), u.file("f.js"))
 

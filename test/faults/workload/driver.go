@@ -64,6 +64,8 @@ type profile struct {
 	lifetime int
 	// called is set if the tenant's functions get calls.
 	called bool
+	// checks is set if the console loads the tenant's code before it publishes that. Such a deploy waits out a fault.
+	checks bool
 	// steady is set if the tenant's functions never change.
 	steady bool
 	// relabels is set if the tenant label is sometimes removed and put back.
@@ -187,7 +189,7 @@ func (dr *driver) function(name string) history.Function {
 func (dr *driver) next(name string) deployment {
 	dr.version++
 	stamp := history.Stamp{Function: dr.function(name), Version: dr.version}
-	return deployment{Stamp: stamp, exists: dr.exists[name], unchecked: !dr.called}
+	return deployment{Stamp: stamp, exists: dr.exists[name], unchecked: !dr.checks}
 }
 
 func (dr *driver) deploy(ctx context.Context, d deployment) error {

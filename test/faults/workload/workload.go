@@ -79,13 +79,14 @@ func New(target Target, recorder *history.Recorder, seed uint64) *Workload {
 		add(name, &consoleAPI{w: w, token: token, revisions: map[history.Stamp]int{}}, profile)
 	}
 	viaKubernetes("steady", plan.Team, profile{called: true, steady: true})
-	viaKubernetes("team", plan.Team, profile{called: true, pause: time.Second, lifetime: 12, relabels: true})
-	viaKubernetes("standard", PlanWithoutWorkers, profile{called: true, pause: time.Second, lifetime: 8})
-	viaConsole("stays", profile{called: true, pause: time.Second})
+	// On a cluster each change of these two starts pods, and a small node cannot keep up with more.
+	viaKubernetes("team", plan.Team, profile{called: true, pause: 4 * time.Second, lifetime: 12, relabels: true})
+	viaKubernetes("standard", PlanWithoutWorkers, profile{called: true, pause: 4 * time.Second, lifetime: 8})
+	viaConsole("stays", profile{called: true, checks: true, pause: time.Second})
 	viaConsole("leaves", profile{called: true, pause: time.Second, lifetime: 6})
 	// Code that is neither checked nor called needs no instance, so this tenant can make changes so often that a fault
 	// is likely to interrupt one.
-	viaConsole("restless", profile{pause: 400 * time.Millisecond})
+	viaConsole("restless", profile{pause: 800 * time.Millisecond})
 	// On a cluster the first steady tenant's instances are pods, and this one's are in workers.
 	viaKubernetes("steady-standard", plan.Standard, profile{called: true, steady: true})
 	w.steady = w.drivers[0]
