@@ -325,6 +325,7 @@ func (l *fakeLease) dial() (net.Conn, error) {
 		return nil, net.ErrClosed
 	}
 	near, far := l.world.connect()
+	instance := l.world.instance
 	go func() {
 		defer far.Close()
 		r, err := http.ReadRequest(bufio.NewReader(far))
@@ -340,7 +341,7 @@ func (l *fakeLease) dial() (net.Conn, error) {
 		w.mu.Lock()
 		w.requests = append(w.requests, r)
 		w.mu.Unlock()
-		w.instance(r, far)
+		instance(r, far)
 	}()
 	return near, nil
 }
