@@ -99,6 +99,15 @@ func (f *function) handleExit(i *instance) {
 	f.reconcileLocked()
 }
 
+// forgetEarlyExitsLocked ends the backoff after a crash that no call seemed to have caused. A router reports a call up
+// to a second late, so the report can come after the crash that the call has caused.
+func (f *function) forgetEarlyExitsLocked() {
+	if r := f.current; r != nil && r.earlyExits > 0 {
+		r.earlyExits = 0
+		r.retryAt = time.Time{}
+	}
+}
+
 // recordCrash counts a crash, and tells the function's owner and the routers. The loss of a worker is told only to
 // the routers: it is no crash, and an Event for each of its hundreds of instances would help nobody.
 func (f *function) recordCrash(i *instance, reason *lease.Error) {

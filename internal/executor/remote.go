@@ -120,6 +120,7 @@ func (e *Executor) Demand(router string, d lease.Demand) bool {
 	now := time.Now()
 	f.lastDemand = now
 	f.markUsedLocked(now)
+	f.forgetEarlyExitsLocked()
 	if f.pool != nil {
 		f.pool.markUsed(now)
 	}

@@ -113,6 +113,17 @@ func TestTheRoutersLearnOfCrashesAndFailures(t *testing.T) {
 	}, withRouters)
 }
 
+func TestACrashThatComesBeforeItsCallIsReportedRefusesNoOtherCall(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.deploy("f", newdeploy(1, 1))
+		w.started()[0].crash()
+		w.wantView("")
+		w.demand("b", lease.Demand{Waiting: 1})
+		w.wantView("2")
+		equal(w, "refusals", fmt.Sprint(w.backend.refusals), "[]")
+	}, withRouters)
+}
+
 func TestANewRevisionIsReportedOnlyOnceTheOldInstanceIsClosed(t *testing.T) {
 	for _, closed := range []bool{true, false} {
 		inWorld(t, func(w *world) {
