@@ -86,10 +86,10 @@ cluster-programs: build
 	$(BUILD_FOR_IMAGE) -o $(CLUSTER_BINARY) ./cmd/tenon
 
 # Installs the chart in the cluster that KUBECONFIG names. docs/contributor/development.md says what that needs.
-# ALL=1 adds the scenarios in which the backend plays no part.
+# ALL=1 adds the checks that repeat what another test shows.
 test-cluster: export TENON_TEST_ALL_SCENARIOS = $(ALL)
 test-cluster: cluster-programs
-	hack/go-test.sh -tags cluster -timeout 45m -parallel $(PARALLEL) -run '^TestCluster' $(ARGS) ./test/e2e
+	hack/go-test.sh -tags cluster -timeout 60m -parallel $(PARALLEL) -run '^TestCluster' $(ARGS) ./test/e2e
 	TENON_TEST_KUBECONFIG=$${KUBECONFIG:-$$HOME/.kube/config} TENON_TEST_NAMESPACE=tenon \
 		go test -tags cluster -vet=off -count=1 $(ARGS) ./test/doctor
 

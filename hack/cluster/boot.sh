@@ -142,6 +142,7 @@ cmd_init() {
 	MODE=$(<"$RUN/mode")
 	unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
 	export KUBECONFIG=$RUN/admin.kubeconfig KUBECACHEDIR=$RUN/kube-cache
+	export GOGC=300 # or Kubernetes' programs spend a sixth of their CPU on garbage; pods do not inherit it
 
 	isolate_mounts
 	start_network

@@ -33,7 +33,10 @@ func (r *release) billTo(t *testing.T) *receiver {
 }
 
 func TestClusterBillsWhatItServed(t *testing.T) {
-	const calls = 100_000
+	calls := int64(20_000)
+	if runsAll() {
+		calls = 100_000
+	}
 	r := cluster(t)
 	hooks := r.billTo(t)
 	r.awaitReady(t)

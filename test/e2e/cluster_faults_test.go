@@ -52,17 +52,22 @@ func TestClusterFaults(t *testing.T) {
 	faults := []fault{
 		{"kill the consoles", true, r.killConsoles},
 		{"cut the watches and restart the API server", true, r.cutWatches},
-		{"restart etcd", true, r.restartEtcd},
 		{"kill the leader", true, r.killLeader},
 		{"kill a router", false, r.killRouter},
 		{"kill storage", true, r.killStorage},
-		{"take storage away", true, r.takeStorageAway},
 		{"fill the disk", true, r.fillStorage},
 		{"delete the functions' pods", false, r.deleteInstances},
-		{"drain a worker", true, r.drainWorker},
-		{"upgrade the workers", true, r.upgradeWorkers},
 		{"kill a worker", false, r.killWorker},
-		{"delete a pod of each role", true, r.deleteRoles},
+	}
+	// Tenon meets each of these in one of the faults above, or in a test of its own that runs under load.
+	if runsAll() || fr.duration > 0 {
+		faults = append(faults,
+			fault{"restart etcd", true, r.restartEtcd},
+			fault{"take storage away", true, r.takeStorageAway},
+			fault{"drain a worker", true, r.drainWorker},
+			fault{"upgrade the workers", true, r.upgradeWorkers},
+			fault{"delete a pod of each role", true, r.deleteRoles},
+		)
 	}
 	if fr.duration > 0 { // a second restart within two minutes has Kubernetes' own programs back off for long
 		faults = append(faults, fault{"restart the API server", true, r.restartAPIServer})

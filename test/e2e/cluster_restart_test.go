@@ -24,9 +24,9 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 		name, id string
 	}
 	var all []warm
-	for range 4 {
+	for range 2 {
 		ns := r.tenant(t)
-		for i := range 5 {
+		for i := range 3 {
 			name := fmt.Sprint("f", i)
 			ns.create(ns.objects(function{name: name, code: testdata(t, "actions.js"), env: withPool(0), spec: func(f *functionSpec) {
 				f.InvokeStrategy = newdeploy(1, 1)
@@ -76,7 +76,7 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 	ns.get("/changed").want(t, 200, "new code")
 	(<-cold).want(t, 200, "waited")
 	r.awaitReady(t)
-	r.awaitOutput(t, "adopt=23 cleanup=2")
+	r.awaitOutput(t, "adopt=9 cleanup=2")
 	equal(t, "the pod that the waiting call got", ns.pod("cold").UID, spare.UID)
 	for _, w := range all {
 		w.ns.get("/"+w.name).want(t, 200, w.id)

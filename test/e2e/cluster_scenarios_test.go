@@ -11,19 +11,20 @@ import (
 )
 
 // A scenario is a test of `tenon serve` that a cluster must pass too. By default a cluster runs only those that reach
-// code which `tenon serve` does not have. `make test-cluster ALL=1` adds those in which the backend plays no part.
+// code which `tenon serve` does not have.
 type scenario = func(*testing.T)
 
-func runsAllScenarios() bool { return os.Getenv("TENON_TEST_ALL_SCENARIOS") == "1" }
+// runsAll reports whether the suite was run with ALL=1, which adds the checks that repeat what another test shows.
+func runsAll() bool { return os.Getenv("TENON_TEST_ALL_SCENARIOS") == "1" }
 
 func nameOf(test scenario) string {
 	_, name, _ := strings.Cut(runtime.FuncForPC(reflect.ValueOf(test).Pointer()).Name(), "e2e.")
 	return strings.TrimPrefix(name, "Test")
 }
 
-// runAll runs scenarios as subtests. Those that call t.Parallel run at the end, beside the parallel tests that are only
-// for a cluster.
-func runAll(t *testing.T, scenarios []scenario) {
+// runScenarios runs scenarios as subtests. Those that call t.Parallel run at the end, beside the parallel tests that
+// are only for a cluster.
+func runScenarios(t *testing.T, scenarios []scenario) {
 	for _, test := range scenarios {
 		t.Run(nameOf(test), test)
 	}
@@ -39,27 +40,39 @@ func runOneByOne(t *testing.T, scenarios []scenario) {
 
 // instanceScenarios reach code that differs between a pod and a worker. The slowest come first.
 var instanceScenarios = []scenario{
-	TestUpdateUnderLoad, TestANamespaceMadeAgainInheritsNothing, TestTheQuotaOfPods, TestWebSockets,
-	TestBodiesStreamBothWays, TestEveryLanguageReadsAndAnswers, TestSecretsAndConfigMaps,
-	TestVariablesAreSetBeforeImport, TestVariablesThatAreReadAtTheStart, TestOneOfThreeInstancesDiesUnderLoad,
-	TestAnUnreadBodyIsNeverTakenForARequest, TestServerSentEvents, TestTimeoutReplacesAHungInstance,
+	TestUpdateUnderLoad, TestTheQuotaOfPods, TestEveryLanguageReadsAndAnswers, TestSecretsAndConfigMaps,
+	TestVariablesThatAreReadAtTheStart, TestServerSentEvents, TestTimeoutReplacesAHungInstance,
 	TestARequestIsNeverSentTwice, TestFilesInTmpCountAsMemory, TestAnInstanceFinishesItsBackgroundWork,
 	TestLogsTellStreamsApartAndSayWhatWentWrong, TestASuspendedTenantHasNoInstancePoolOrBuild, TestTwoTenantsAreKeptApart,
-	limitsHoldOverBothRouters,
+}
+
+// relayScenarios reach the routers' way to a remote instance, which is the same code for a pod and a worker.
+var relayScenarios = []scenario{
+	TestANamespaceMadeAgainInheritsNothing, TestBodiesStreamBothWays, TestWebSockets, TestOneOfThreeInstancesDiesUnderLoad,
+	TestAnUnreadBodyIsNeverTakenForARequest, limitsHoldOverBothRouters,
 }
 
 func TestClusterScenariosInPods(t *testing.T) {
 	t.Parallel()
 	place(t, inPods)
-	runAll(t, instanceScenarios)
-	runAll(t, []scenario{TestBuildsThatFailSayWhy, TestAScriptForFissionsGoBuilder, TestWatchOfPods})
+	runScenarios(t, instanceScenarios)
+	runScenarios(t, []scenario{
+		TestVariablesAreSetBeforeImport, TestBuildsThatFailSayWhy, TestAScriptForFissionsGoBuilder, TestWatchOfPods,
+	})
+	if runsAll() {
+		runScenarios(t, relayScenarios)
+	}
 }
 
 func TestClusterScenariosInWorkers(t *testing.T) {
 	t.Parallel()
 	place(t, inWorkers)
-	runAll(t, instanceScenarios)
-	runAll(t, []scenario{
+	runScenarios(t, instanceScenarios)
+	runScenarios(t, relayScenarios)
+	if runsAll() { // a worker sets variables with the code of `tenon serve`
+		runScenarios(t, []scenario{TestVariablesAreSetBeforeImport})
+	}
+	runScenarios(t, []scenario{
 		TestCPUAfterAnAnswerIsBilledAndStoppedByTheCap, TestAStreamThatOutlastsItsTimeoutEndsItsCode,
 
 		// The routers, the leader and storage are separate processes. A worker starts their instances sooner than a pod.
@@ -75,7 +88,7 @@ func TestClusterScenariosInWorkers(t *testing.T) {
 func TestClusterScenariosByPlan(t *testing.T) {
 	t.Parallel()
 	scenarios := []scenario{TestAFailedTenantSaysWhyAndRecovers, TestSuspendResumeAndChangePlan}
-	if runsAllScenarios() {
+	if runsAll() {
 		scenarios = append(scenarios,
 			TestObjectsInAnyOrder, TestReferencesStayInTheirNamespace, TestTriggersThatCannotServeSayWhy, TestWeights,
 			TestNodeForms, TestPythonForms, TestGoForms, TestPHPForms, TestRubyForms, TestExamples, TestPHPAndRubyExamples,
@@ -87,12 +100,12 @@ func TestClusterScenariosByPlan(t *testing.T) {
 			TestConsoleHoldsATenantToItsRate, TestCLIDeploysFolders, TestATriggersPathReachesItsFunctionAsSent,
 		)
 	}
-	runAll(t, scenarios)
+	runScenarios(t, scenarios)
 }
 
 // The console has two replicas, its own permissions, and Kubernetes' quotas.
 func TestClusterConsoleScenarios(t *testing.T) {
-	runAll(t, []scenario{
+	runScenarios(t, []scenario{
 		TestConsoleQuotas, TestConsoleLifeOfAFunction, TestConsoleCalls, TestConsoleArchivesAndRevisions,
 		TestConsoleUpdatesUnderLoad, TestConsoleRaces, TestConsoleSettingsAndSecrets, TestConsoleSignIn,
 		TestConsoleProviders, TestConsoleAPIKeys, TestConsoleKeepsTenantsApart, TestConsoleSchedules, TestTimeToLive,
@@ -125,7 +138,7 @@ func TestClusterScenariosOneByOne(t *testing.T) {
 		runOneByOne(t, []scenario{TestPools, TestNewDeploy})
 	})
 	runOneByOne(t, []scenario{TestBadPlansLeaveTheLastGoodOnes, TestLintingAnArchive})
-	if runsAllScenarios() {
+	if runsAll() {
 		runOneByOne(t, []scenario{TestRetainPods, TestConsoleLeavesNoInstance})
 	}
 }

@@ -28,13 +28,11 @@ import (
 	"github.com/tenon-faas/tenon/test/testenv"
 )
 
-// workerValues turn workers on, with requests that leave the node room for the other tests' pods. With less CPU than
-// a function's pod asks for, a worker would starve on a busy node. With one worker for each language, a test knows
-// which worker has its instances.
+// workerValues turn workers on, with a memory request that leaves the node room for the other tests' pods. With one
+// worker for each language, a test knows which worker has its instances.
 var workerValues = []string{
 	"workers.enabled=true",
 	"workers.max=1",
-	"workers.resources.requests.cpu=50m",
 	"workers.resources.requests.memory=64Mi",
 }
 

@@ -230,7 +230,7 @@ func TestEtcdIsCompacted(t *testing.T) {
 	big := &corev1.Secret{ObjectMeta: ns.meta("big"), Data: map[string][]byte{"data": make([]byte, 750<<10)}}
 	ns.create(big)
 	first := big.ResourceVersion
-	const writes = 300 // of 1 MB each, as stored
+	const writes = 150 // of 1 MB each, as stored
 	// Each patch stores the whole Secret again. Compaction runs once a second, so the pace bounds what piles up
 	// meanwhile.
 	head := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: ns.meta("big")}

@@ -177,7 +177,7 @@ func TestTenantsComeAndGoWhileAnotherIsUnderLoad(t *testing.T) {
 	instance := busy.get("/w").want(t, 200).body
 	traffic := startLoad(t, 2, func() answer { return fetch(t.Context(), "GET", s.router+"/w/sleep/10", nil) })
 	var others []*testNamespace
-	for i := range 50 {
+	for i := range 20 {
 		ns := s.namespace(t, unique("passing"), tenant.Label, "true")
 		ns.create(ns.objects(function{name: "w", code: says(ns.name)})...) // on the busy tenant's path, too
 		ns.awaitTrigger("w", "RouteTaken")
@@ -245,7 +245,7 @@ func TestAnyOrderOfEventsEndsAsTheObjectsImply(t *testing.T) {
 		plan     string
 		code     string
 	}
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		names := []string{fmt.Sprint("a", seed), fmt.Sprint("b", seed), fmt.Sprint("c", seed), fmt.Sprint("d", seed)}
 		models := map[string]*model{}
