@@ -6,6 +6,9 @@ linters:
   exclusions:
     presets: [std-error-handling]
   settings:
+    # The default checks, less those that analyse the code of every dependency, Kubernetes included, for minutes.
+    staticcheck:
+      checks: [all, -ST1000, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -S1011, -SA4017, -SA4018, -SA4023, -SA5012]
     # The folders of internal/ that each may import. docs/contributor/architecture.md gives the reasons.
     depguard:
       rules:
