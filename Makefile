@@ -74,9 +74,10 @@ e2e-programs: build node_modules
 	@hack/tools.sh gotestsum kubectl weed fission format-1
 	go build $(RACE) -ldflags=-w -o bin/tenon-race ./cmd/tenon
 
+# The race detector is in the servers. In the tests' own process it would only cost time.
 test-e2e: e2e-programs
-	TENON_TEST_BINARY=$(CURDIR)/bin/tenon TENON_TEST_RACE_BINARY=$(CURDIR)/bin/tenon-race \
-		hack/go-test.sh $(RACE) -parallel $(PARALLEL) -timeout 30m $(ARGS) ./test/e2e
+	CGO_ENABLED=0 TENON_TEST_BINARY=$(CURDIR)/bin/tenon TENON_TEST_RACE_BINARY=$(CURDIR)/bin/tenon-race \
+		hack/go-test.sh -parallel $(PARALLEL) -timeout 30m $(ARGS) ./test/e2e
 
 # The cluster's tests run their commands with the image's own binary.
 test-cluster faults-cluster: export CGO_ENABLED = 0

@@ -87,9 +87,8 @@ func TestClusterARestartedControllerAdopts(t *testing.T) {
 	equal(t, "connections to a pod with forged labels", contacts(), "0")
 }
 
-// This test leaves the runtime class set, to save an upgrade. It must stay just before TestClusterUpgradeUnderLoad,
-// whose first upgrade restores the default values.
-func TestClusterRuntimeClass(t *testing.T) {
+// aRuntimeClassReplacesPods leaves the class set. The next upgrade restores the default values.
+func aRuntimeClassReplacesPods(t *testing.T) {
 	r := cluster(t)
 	r.clear(t)
 	const class = `{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClass","metadata":{"name":"tenon-test"},"handler":"runc"}`
@@ -107,6 +106,9 @@ func TestClusterRuntimeClass(t *testing.T) {
 }
 
 func TestClusterUpgradeUnderLoad(t *testing.T) {
+	if runsAll() {
+		t.Run("with a runtime class", aRuntimeClassReplacesPods)
+	}
 	r := cluster(t)
 	testenv.Must(t, upgrade()) // an earlier test may have left values of its own
 	r.clear(t)
@@ -140,6 +142,9 @@ func TestClusterUpgradeUnderLoad(t *testing.T) {
 	answers := warm.stop(t)
 	equal(t, "calls that the one warm instance answered", countBodies(t, answers)[instance], len(answers))
 
+	if !runsAll() {
+		return
+	}
 	t.Run("an uninstall keeps tenants' objects, and a new install their pods", func(t *testing.T) {
 		ns := ns.in(t)
 		defer r.hurryWorkersNamespace(t)()

@@ -41,24 +41,25 @@ func runOneByOne(t *testing.T, scenarios []scenario) {
 // instanceScenarios reach code that differs between a pod and a worker. The slowest come first.
 var instanceScenarios = []scenario{
 	TestUpdateUnderLoad, TestTheQuotaOfPods, TestEveryLanguageReadsAndAnswers, TestSecretsAndConfigMaps,
-	TestVariablesThatAreReadAtTheStart, TestServerSentEvents, TestTimeoutReplacesAHungInstance,
-	TestARequestIsNeverSentTwice, TestFilesInTmpCountAsMemory, TestAnInstanceFinishesItsBackgroundWork,
+	TestTimeoutReplacesAHungInstance, TestFilesInTmpCountAsMemory, TestAnInstanceFinishesItsBackgroundWork,
 	TestLogsTellStreamsApartAndSayWhatWentWrong, TestASuspendedTenantHasNoInstancePoolOrBuild, TestTwoTenantsAreKeptApart,
 }
 
 // relayScenarios reach the routers' way to a remote instance, which is the same code for a pod and a worker.
 var relayScenarios = []scenario{
 	TestANamespaceMadeAgainInheritsNothing, TestBodiesStreamBothWays, TestWebSockets, TestOneOfThreeInstancesDiesUnderLoad,
-	TestAnUnreadBodyIsNeverTakenForARequest, limitsHoldOverBothRouters,
+	TestAnUnreadBodyIsNeverTakenForARequest, TestServerSentEvents, TestARequestIsNeverSentTwice, limitsHoldOverBothRouters,
 }
+
+// variableScenarios reach a pod's agent. A worker sets variables with the code of `tenon serve`.
+var variableScenarios = []scenario{TestVariablesAreSetBeforeImport, TestVariablesThatAreReadAtTheStart}
 
 func TestClusterScenariosInPods(t *testing.T) {
 	t.Parallel()
 	place(t, inPods)
 	runScenarios(t, instanceScenarios)
-	runScenarios(t, []scenario{
-		TestVariablesAreSetBeforeImport, TestBuildsThatFailSayWhy, TestAScriptForFissionsGoBuilder, TestWatchOfPods,
-	})
+	runScenarios(t, variableScenarios)
+	runScenarios(t, []scenario{TestBuildsThatFailSayWhy, TestAScriptForFissionsGoBuilder, TestWatchOfPods})
 	if runsAll() {
 		runScenarios(t, relayScenarios)
 	}
@@ -69,8 +70,8 @@ func TestClusterScenariosInWorkers(t *testing.T) {
 	place(t, inWorkers)
 	runScenarios(t, instanceScenarios)
 	runScenarios(t, relayScenarios)
-	if runsAll() { // a worker sets variables with the code of `tenon serve`
-		runScenarios(t, []scenario{TestVariablesAreSetBeforeImport})
+	if runsAll() {
+		runScenarios(t, variableScenarios)
 	}
 	runScenarios(t, []scenario{
 		TestCPUAfterAnAnswerIsBilledAndStoppedByTheCap, TestAStreamThatOutlastsItsTimeoutEndsItsCode,
@@ -121,12 +122,14 @@ func TestClusterConsoleScenarios(t *testing.T) {
 
 func TestClusterScenariosOneByOne(t *testing.T) {
 	inBoth := []scenario{
-		TestConcurrencyAndRequestsPerPod, TestLabelOnAndOff, TestOnceOnly, TestACrashFailsOnlyItsOwnCall,
-		TestAFunctionThatCannotLoad, TestLogsHaveEveryLineForTheirTenantOnly,
+		TestOnceOnly, TestACrashFailsOnlyItsOwnCall, TestAFunctionThatCannotLoad, TestLogsHaveEveryLineForTheirTenantOnly,
 	}
+	// The executor decides these in the same way for a pod and a worker.
+	inEither := []scenario{TestConcurrencyAndRequestsPerPod, TestLabelOnAndOff}
 	t.Run("in workers", func(t *testing.T) {
 		place(t, inWorkers)
 		runOneByOne(t, inBoth)
+		runOneByOne(t, inEither)
 		runOneByOne(t, []scenario{
 			TestIdleInstancesArePausedOnceTheirWorkIsDone, TestTwoTenantsWantOneRoute, TestInternalRoutes,
 			TestARateHoldsForAllRoutersTogether,
@@ -136,6 +139,9 @@ func TestClusterScenariosOneByOne(t *testing.T) {
 		place(t, inPods)
 		runOneByOne(t, inBoth)
 		runOneByOne(t, []scenario{TestPools, TestNewDeploy})
+		if runsAll() {
+			runOneByOne(t, inEither)
+		}
 	})
 	runOneByOne(t, []scenario{TestBadPlansLeaveTheLastGoodOnes, TestLintingAnArchive})
 	if runsAll() {

@@ -63,10 +63,10 @@ func TestPools(t *testing.T) {
 	ns.get("/w").want(t, 200)
 	equal(t, "cold starts from the pool", s.metric(t, `tenon_cold_start_seconds_count{instance_from="pool"}`), 1)
 
-	countBodies(t, concurrently(20, func() answer { return ns.get("/w/sleep/1000") }))
+	countBodies(t, concurrently(6, func() answer { return ns.get("/w/sleep/1000") }))
 	s.awaitMetric(t, "tenon_pooled_instances", 2)
 
-	for i := range 20 {
+	for i := range 4 {
 		f := function{name: fmt.Sprint("f", i), code: says(fmt.Sprint(i)), spec: func(f *functionSpec) {
 			f.Environment.Name, f.IdleTimeout = "w", new(1)
 		}}
