@@ -18,7 +18,7 @@
 ) }}
 {{- include "tenon.deployment" (dict
   "root" . "role" "console" "args" $args "env" (include "tenon.quotaVariables" . | fromYaml) "nats" true "config" $identity "envFrom" $console.existingSecret
-  "grace" (add .Values.router.shutdownDelaySeconds .Values.router.shutdownGraceSeconds 10)
+  "grace" (add (mul 4 .Values.router.shutdownDelaySeconds) .Values.router.shutdownGraceSeconds 10)
   "labels" (dict "svc" "console")
   "ports" (dict "http" 8080)
 ) }}

@@ -43,7 +43,7 @@
 {{- $identity := toYaml .Values.console.identity }}
 {{- include "tenon.deployment" (dict
   "root" . "role" "router" "args" $args "nats" true "env" $env "envFrom" (list $loginSecret $traceSecret) "config" $identity
-  "grace" (add $router.shutdownDelaySeconds $router.shutdownGraceSeconds 10)
+  "grace" (add (mul 4 $router.shutdownDelaySeconds) $router.shutdownGraceSeconds 10)
   "labels" (dict "svc" "router" "application" "fission-router")
   "ports" (dict "http" 8888 "mtls" 8443)
 ) }}

@@ -44,3 +44,33 @@ func TestARoleRefusesUntilItIsReadyAndServesWhileItDrains(t *testing.T) {
 		}
 	})
 }
+
+func TestARoleThatShutsDownServesOnWhileRequestsCome(t *testing.T) {
+	const delay = 5 * time.Second
+	for requestsFor, want := range map[time.Duration]time.Duration{
+		2 * time.Second: delay,
+		8 * time.Second: 8*time.Second + quietPeriod,
+		time.Minute:     maxDelays * delay,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var gate trafficGate
+			handler := gate.wrap(http.NotFoundHandler())
+			p := &process{Common: &Common{Log: slog.New(slog.DiscardHandler)}}
+			ended, end := context.WithCancel(t.Context())
+			end()
+			began := time.Now()
+			took := make(chan time.Duration, 1)
+			go func() {
+				p.serveUntilDone(ended, &gate, delay)
+				took <- time.Since(began)
+			}()
+			for time.Since(began) < requestsFor {
+				time.Sleep(100 * time.Millisecond)
+				handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+			}
+			if got := <-took; got != want {
+				t.Errorf("with requests for %s it served for %s, want %s", requestsFor, got, want)
+			}
+		})
+	}
+}
