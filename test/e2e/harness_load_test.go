@@ -59,6 +59,8 @@ func startLoad(t *testing.T, callers int, call func() answer) *load {
 }
 
 func (l *load) start(t *testing.T, callers int, call func() answer) {
+	// A caller could otherwise take up an earlier test's idle connection just as a router that shuts down closes it.
+	httpClient.CloseIdleConnections()
 	for range callers {
 		l.callers.Go(func() {
 			for !l.done.Load() && t.Context().Err() == nil {

@@ -194,9 +194,15 @@ func (dr *driver) next(name string) deployment {
 
 func (dr *driver) deploy(ctx context.Context, d deployment) error {
 	c := history.Change{Stamp: d.Stamp, Via: dr.api.via(), Archive: d.archive, Rollback: d.rollback, Broken: d.broken}
-	began := dr.w.Now()
+	// The change is recorded as it begins, since its code can answer calls before the deploy returns.
+	c.Began = dr.w.Now()
+	var at int
+	dr.w.Write(func(h *history.History) {
+		at = len(h.Changes)
+		h.Changes = append(h.Changes, c)
+	})
 	confirm, err := dr.api.deploy(ctx, d)
-	c.Span = dr.w.Since(began)
+	c.Ended = dr.w.Now()
 	c.Acknowledged = err == nil
 	if c.Acknowledged && confirm(ctx) {
 		c.Live = dr.w.Now()
@@ -205,7 +211,7 @@ func (dr *driver) deploy(ctx context.Context, d deployment) error {
 		dr.exists[d.Name] = true
 		dr.acknowledged[d.Name] = append(dr.acknowledged[d.Name], d.Version)
 	}
-	dr.w.Write(func(h *history.History) { h.Changes = append(h.Changes, c) })
+	dr.w.Write(func(h *history.History) { h.Changes[at] = c })
 	return err
 }
 

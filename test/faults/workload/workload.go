@@ -82,9 +82,10 @@ func New(target Target, recorder *history.Recorder, seed uint64) *Workload {
 	// On a cluster each change of these two starts pods, and a small node cannot keep up with more.
 	viaKubernetes("team", plan.Team, profile{called: true, pause: 15 * time.Second, lifetime: 8, relabels: true})
 	viaKubernetes("standard", PlanWithoutWorkers, profile{called: true, pause: 15 * time.Second, lifetime: 6})
-	viaKubernetes("workers", plan.Standard, profile{called: true, pause: time.Second, lifetime: 30, relabels: true})
-	viaConsole("stays", profile{called: true, checks: true, pause: time.Second})
-	viaConsole("leaves", profile{called: true, pause: time.Second, lifetime: 12})
+	// With shorter pauses, a busy node would often replace a version before it has answered a call.
+	viaKubernetes("workers", plan.Standard, profile{called: true, pause: 3 * time.Second, lifetime: 20, relabels: true})
+	viaConsole("stays", profile{called: true, checks: true, pause: 3 * time.Second})
+	viaConsole("leaves", profile{called: true, pause: 3 * time.Second, lifetime: 8})
 	// Code that is neither checked nor called needs no instance, so this tenant can make changes so often that a fault
 	// is likely to interrupt one.
 	viaConsole("restless", profile{pause: 800 * time.Millisecond})
