@@ -207,8 +207,8 @@ func (dr *driver) deploy(ctx context.Context, d deployment) error {
 	if c.Acknowledged && confirm(ctx) {
 		c.Live = dr.w.Now()
 	}
+	dr.exists[d.Name] = dr.exists[d.Name] || c.Acknowledged // an entry for a failed deploy too, so that it is read back
 	if c.Acknowledged {
-		dr.exists[d.Name] = true
 		dr.acknowledged[d.Name] = append(dr.acknowledged[d.Name], d.Version)
 	}
 	dr.w.Write(func(h *history.History) { h.Changes[at] = c })
