@@ -87,7 +87,7 @@ cluster-programs: build
 	$(BUILD_FOR_IMAGE) -o $(CLUSTER_BINARY) ./cmd/tenon
 
 # Installs the chart in the cluster that KUBECONFIG names. docs/contributor/development.md says what that needs.
-# ALL=1 adds the checks that repeat what another test shows.
+# ALL=1 adds slow checks, and those that repeat another test.
 test-cluster: export TENON_TEST_ALL_SCENARIOS = $(ALL)
 test-cluster: cluster-programs
 	hack/go-test.sh -tags cluster -timeout 60m -parallel $(PARALLEL) -run '^TestCluster' $(ARGS) ./test/e2e

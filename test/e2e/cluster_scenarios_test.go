@@ -14,7 +14,7 @@ import (
 // code which `tenon serve` does not have.
 type scenario = func(*testing.T)
 
-// runsAll reports whether the suite was run with ALL=1, which adds the checks that repeat what another test shows.
+// runsAll reports whether the suite was run with ALL=1, which adds slow checks, and those that repeat another test.
 func runsAll() bool { return os.Getenv("TENON_TEST_ALL_SCENARIOS") == "1" }
 
 func nameOf(test scenario) string {
